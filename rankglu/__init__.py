@@ -1,0 +1,1 @@
+"""What training and serving share: market data, features, bundles, scoring and publishing."""

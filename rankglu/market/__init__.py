@@ -1,0 +1,1 @@
+"""Daily bars, the trading calendar and index membership."""

@@ -1,0 +1,54 @@
+"""The trading days, and the row number of each."""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from rankglu.arrays import Days, Integers
+from rankglu.errors import DataError, InputError
+
+
+@dataclass(frozen=True)
+class Calendar:
+    days: Days  # ascending, unique and never empty
+
+    def __len__(self) -> int:
+        return len(self.days)
+
+    def __getitem__(self, row: int) -> date:
+        day: date = self.days[row].item()
+        return day
+
+    def row_of_day_number(self, days: Integers) -> Integers:
+        """For days counted from 1970; -1 for those that are not trading days."""
+        before_first = int(self.days[0].astype(int)) - 1
+        return self._row_by_day.take(days - before_first, mode="clip")
+
+    @cached_property
+    def _row_by_day(self) -> Integers:
+        places = (self.days - self.days[0]).astype(int) + 1
+        rows = np.full(places[-1] + 2, -1, dtype=np.int32)
+        rows[places] = np.arange(len(self))
+        return rows
+
+    def rows(self, start: date, end: date) -> range:
+        """The trading days of a period. One that the data does not cover is refused."""
+        if start > end:
+            raise InputError(f"The start, {start}, is after the end, {end}. Swap them.")
+        if end > self[-1]:
+            raise DataError(
+                f"{end} is past the data, which ends on {self[-1]}. "
+                "Add the later bars or choose an earlier date."
+            )
+        if end < self[0]:
+            raise DataError(f"{end} is before the data, which starts on {self[0]}.")
+        first = int(np.searchsorted(self.days, np.datetime64(start)))
+        stop = int(np.searchsorted(self.days, np.datetime64(end), side="right"))
+        if first == stop:
+            raise DataError(
+                f"There are no bars for {end}, a {end:%A}: it is not a trading day. "
+                f"The last trading day before it is {self[stop - 1]}."
+            )
+        return range(first, stop)

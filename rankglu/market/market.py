@@ -1,0 +1,52 @@
+"""One market's calendar, universes and bars, wherever they are stored."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from rankglu.errors import NotFoundError, quoted, some_of
+from rankglu.market.bars import Bars, BarSource, Field
+from rankglu.market.calendar import Calendar
+from rankglu.market.membership import Membership
+
+
+@dataclass(frozen=True)
+class Market:
+    calendar: Calendar
+    source: BarSource
+    universes: Sequence[str]
+    load_membership: Callable[[str], Membership]
+    origin: Literal["data", "demo"] = "data"
+    writes_seen: list[float] | None = None  # when the files behind each read were last written
+
+    def watching_writes(self) -> "Market":
+        return replace(self, writes_seen=[])
+
+    def membership(self, universe: str) -> Membership:
+        if universe not in self.universes:
+            raise NotFoundError(
+                f"The data has no universe {quoted(universe)}; it has {some_of(self.universes)}. "
+                "List a universe's members in instruments/UNIVERSE.txt."
+            )
+        return self.load_membership(universe)
+
+    def ranked_universes(self) -> list[str]:
+        """Qlib's `all` lists every file, indices too, so it counts only where it is alone."""
+        if not self.universes:
+            raise NotFoundError(
+                "The data has no universe. List members in instruments/UNIVERSE.txt."
+            )
+        return [name for name in self.universes if name != "all"] or ["all"]
+
+    def bars(self, instruments: Sequence[str], rows: range, fields: Collection[Field]) -> Bars:
+        """Read-only bars, in which a zero is a missing value and zero volume means no bar."""
+        bars = self.source.read(instruments, rows, sorted({*fields, "close", "volume"}))
+        if self.writes_seen is not None:
+            self.writes_seen.append(bars.changed_at)
+        idle = bars["volume"] == 0
+        for values in bars.values.values():
+            values[idle | ~(values > 0) | np.isinf(values)] = np.nan
+            values.flags.writeable = False
+        return bars
