@@ -1,0 +1,64 @@
+"""ONNX Runtime, on the device that was asked for and no other."""
+
+import ctypes
+import os
+from typing import Literal
+
+from rankglu.arrays import Floats, Inputs
+from rankglu.cores import usable_cores
+from rankglu.errors import DeviceError
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at the import below
+
+import onnxruntime as ort
+
+Device = Literal["auto", "cpu", "cuda"]
+CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+FATAL_ONLY = 4  # its own log is noise; failures reach us as exceptions
+RELEASE_MEMORY_ABOVE = 1000  # stocks
+
+
+class Session:
+    def __init__(self, graph: bytes, device: Device, threads: int | None = None) -> None:
+        ort.set_default_logger_severity(FATAL_ONLY)
+        providers: list[object] = [CPU]
+        if device != "cpu" and _has_nvidia_driver() and CUDA in ort.get_available_providers():
+            ort.preload_dlls()
+            providers.insert(0, (CUDA, {"use_tf32": 0}))
+        options = _options(threads or usable_cores())
+        try:
+            self._session = ort.InferenceSession(graph, options, providers, enable_fallback=0)
+        except RuntimeError:  # CUDA is installed but will not start
+            self._session = ort.InferenceSession(graph, options, [CPU], enable_fallback=0)
+        # The GPU build lists CUDA even where it cannot run; only a loaded model tells.
+        self.provider: str = self._session.get_providers()[0]
+        if device == "cuda" and self.provider != CUDA:
+            raise DeviceError(
+                "CUDA does not run the model here. It needs an NVIDIA GPU, a driver for CUDA 13 "
+                "and the `cuda` extra of this package. To use the processor, pass --device cpu."
+            )
+        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
+        self._releasing = ort.RunOptions()
+        self._releasing.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+
+    def run(self, inputs: Inputs) -> dict[str, Floats]:
+        options = self._releasing if len(inputs["features"]) > RELEASE_MEMORY_ABOVE else None
+        values = self._session.run(None, inputs, options)
+        return dict(zip(self.outputs, values, strict=True))
+
+
+def _has_nvidia_driver() -> bool:
+    """Without one, loading CUDA's libraries only costs time and memory."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _options(threads: int) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # it keeps a plan for every number of stocks ever seen
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between requests
+    return options
