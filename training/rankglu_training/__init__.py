@@ -1,0 +1,1 @@
+"""The offline side: networks, fitting, export, evaluation and experiments."""

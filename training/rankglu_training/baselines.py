@@ -1,0 +1,60 @@
+"""Ridge and LightGBM on the last day's features: what a network has to beat."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from rankglu.arrays import Floats, Integers
+from rankglu_training.dataset import Dataset, targets
+from rankglu_training.settings import Sample
+
+Baseline = Literal["ridge", "lightgbm"]
+Predictor = Callable[[Floats], Floats]
+
+RIDGE_PENALTY = 1000.0
+# Qlib's published Alpha158 settings, with a lower rate and fixed rounds in place of early stopping.
+LIGHTGBM = {
+    "objective": "regression",
+    "learning_rate": 0.05,
+    "num_leaves": 210,
+    "max_depth": 8,
+    "feature_fraction": 0.8879,
+    "lambda_l1": 205.7,
+    "lambda_l2": 580.98,
+    "max_bin": 63,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+LIGHTGBM_ROUNDS = 300
+
+
+def fit_baseline(
+    name: Baseline, data: Dataset, sample: Sample, seed: int = 0, threads: int = 0
+) -> Predictor:
+    y = np.concatenate([targets(day.labels, sample) for day in data.days])
+    starts, y = np.concatenate([day.starts for day in data.days])[~np.isnan(y)], y[~np.isnan(y)]
+    x = _rows(data, starts)
+    if name == "ridge":
+        x -= x.mean(axis=0, dtype=np.float64)
+        weights = np.linalg.solve(x.T @ x + RIDGE_PENALTY * np.eye(x.shape[1]), x.T @ y)
+        return lambda features: features @ weights
+
+    import lightgbm
+
+    settings = LIGHTGBM | {"seed": seed, "num_threads": threads}
+    trees = lightgbm.train(settings, lightgbm.Dataset(x, y), LIGHTGBM_ROUNDS)
+    return lambda features: np.asarray(trees.predict(features, num_threads=threads))
+
+
+def predict_baseline(predictor: Predictor, data: Dataset) -> Iterator[Floats]:
+    for day in data.days:
+        yield predictor(_rows(data, day.starts))
+
+
+def _rows(data: Dataset, starts: Integers) -> Floats:
+    """Alpha158's last row holds its own history; a bar does not, so bars give the whole window."""
+    whole = data.spec.feature_set.lookback == 0
+    rows = data.windows(starts).flatten(1) if whole else data.table[starts + data.spec.window - 1]
+    return rows.numpy()

@@ -1,0 +1,89 @@
+"""The two ways that a bundle comes about: training, and importing someone else's weights."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from rankglu.bundle import Bundle
+from rankglu.features.labels import Horizon
+from rankglu.features.spec import FeatureSpec
+from rankglu.manifest import Dates, Manifest
+from rankglu.market.market import Market
+from rankglu_training.dataset import Dataset, Split
+from rankglu_training.export import export
+from rankglu_training.fitting import Workbench, fit, mean_ic
+from rankglu_training.glu.checkpoints import read_checkpoint
+from rankglu_training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What a new bundle is called, and what its maker expects of it."""
+
+    universe: str
+    version: str
+    ic_range: tuple[float, float] | None = None
+
+
+def train(market: Market, naming: Naming, recipe: Recipe, bench: Workbench) -> Bundle:
+    split = recipe.split(market, naming.universe)
+    network = fit(recipe, split, bench).network
+    return _bundle(
+        naming,
+        network,
+        split,
+        recipe=recipe.model_dump(mode="json"),
+        seeds=tuple(recipe.seeds),
+        trained_on=recipe.sample.universe or naming.universe,
+        metrics={"validation_ic": mean_ic(network, split.validation)} if split.validation else {},
+    )
+
+
+def import_checkpoint(
+    path: Path,
+    market: Market,
+    naming: Naming,
+    period: tuple[date, date],
+    unstated: Mapping[str, Any],
+) -> Bundle:
+    """`period` is the one the weights were trained on; the normaliser is fitted there."""
+    spec = FeatureSpec()
+    network, config = read_checkpoint(path, spec, unstated)
+    origin = {"imported": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+    return _bundle(
+        naming,
+        network,
+        Split(Dataset.load(market, naming.universe, period, spec, Horizon())),
+        recipe=origin | {"network": config.model_dump(mode="json")},
+        seeds=(),
+        trained_on=naming.universe,
+        metrics={},
+    )
+
+
+def _bundle(naming: Naming, network: nn.Module, split: Split, **provenance: Any) -> Bundle:
+    data, spec = split.training, split.training.spec
+    graph, probe = export(network, spec, data.listed)
+    first_day, last_day = data.days[0].date, data.days[-1].date
+    manifest = Manifest(
+        created=datetime.now(UTC).replace(microsecond=0),
+        features=spec,
+        feature_names=spec.names,
+        market_names=spec.market_names,
+        normalizer=data.normalizers[0],
+        market_normalizer=data.normalizers[1],
+        horizon=data.horizon,
+        instruments=data.listed,
+        dates=Dates(first_day=first_day, last_day=last_day, last_label_day=split.last_label_day),
+        data_fingerprint=data.fingerprint,
+        ic_range=naming.ic_range,
+        graph_sha256=hashlib.sha256(graph).hexdigest(),
+        probe=probe,
+        **provenance,
+    )
+    return Bundle(naming.universe, naming.version, manifest, graph)

@@ -1,0 +1,81 @@
+"""From a PyTorch network to an ONNX graph, refused unless ONNX Runtime agrees with it."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rankglu.arrays import Floats, Inputs
+from rankglu.errors import BundleError
+from rankglu.features.spec import FeatureSpec
+from rankglu.manifest import TOLERANCE, Probe, probe_input
+from rankglu.runtime import Session
+from rankglu_training.glu.folding import fold
+
+OPSET = 20
+OUTPUTS = ("scores", "linear_part", "market_gate")
+CHECKED_SIZES = (2, 37, 300)  # stocks; none is the size that the graph is traced with
+TRACED_SIZE, PROBE_SIZE = 11, 32
+
+
+class Graph(nn.Module):
+    """The outputs of a bundle. `linear_part` is what skips a GLU head's gate."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        output = self.network(*inputs)
+        if output.parts.shape[1] == 1:
+            return (output.scores,)
+        return output.scores, output.parts[:, 0], output.gate
+
+
+def export(
+    network: nn.Module, spec: FeatureSpec, listed: Sequence[str] | None = None
+) -> tuple[bytes, Probe]:
+    network = copy.deepcopy(network).cpu().eval()
+    graph = to_onnx(fold(copy.deepcopy(network)), probe_input(spec, TRACED_SIZE, 0, listed))
+    session = Session(graph, "cpu")
+    for stocks in CHECKED_SIZES:
+        inputs = probe_input(spec, stocks, stocks, listed)
+        gap = np.abs(session.run(inputs)["scores"] - torch_scores(network, inputs)).max()
+        if not gap <= TOLERANCE:
+            raise BundleError(
+                f"ONNX Runtime and PyTorch differ by {gap:.2g} on {stocks} stocks, so no bundle "
+                "was written. Check that the weights are finite, and the versions pinned."
+            )
+    scores = torch_scores(network, probe_input(spec, PROBE_SIZE, 0, listed))
+    return graph, Probe(seed=0, scores=tuple(scores.tolist()))
+
+
+def to_onnx(network: nn.Module, example: Inputs) -> bytes:
+    per_stock = {0: torch.export.Dim("stocks", min=2)}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # the exporter's, about its own internals
+        program = torch.onnx.export(
+            Graph(network).eval(),
+            (tuple(map(torch.from_numpy, example.values())),),
+            input_names=list(example),
+            dynamic_shapes=(tuple(None if name == "market" else per_stock for name in example),),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    for value, name in zip(program.model.graph.outputs, OUTPUTS, strict=False):
+        value.name = name
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of the machine that trained it
+    return bytes(model.SerializeToString())
+
+
+@torch.no_grad()
+def torch_scores(network: nn.Module, inputs: Inputs) -> Floats:
+    scores: Floats = network(*map(torch.from_numpy, inputs.values())).scores.numpy()
+    return scores

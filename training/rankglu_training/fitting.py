@@ -1,0 +1,186 @@
+"""The one training loop: any family, one seed at a time, resumable after any epoch."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
+
+from rankglu.arrays import Floats
+from rankglu.errors import InputError
+from rankglu.files import staged
+from rankglu.scores import Correlation, correlate
+from rankglu_training.dataset import Dataset, Day, Split
+from rankglu_training.output import Ensemble
+from rankglu_training.recipe import Recipe
+
+STEPS_BETWEEN_AVERAGES = 25
+DAYS_A_YEAR = 365.25
+
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """Where a run happens and who watches it. None of this changes what the recipe means."""
+
+    checkpoints: Path
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    on_progress: Callable[[float], None] = lambda share_of_recipe: None
+    # Only recorded, as "epoch 7 scored this"; it never chooses anything.
+    observe: Callable[[nn.Module], float] | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    network: nn.Module
+    observed: list[float]  # by epoch, for the first seed
+
+
+def fit(recipe: Recipe, split: Split, bench: Workbench) -> Fitted:
+    runs = [Run(recipe, seed, split, bench) for seed in recipe.seeds]
+    members = [run.finish() for run in runs]
+    network = members[0] if len(members) == 1 else Ensemble(members)
+    return Fitted(network.eval(), runs[0].observed)
+
+
+class Run:
+    def __init__(self, recipe: Recipe, seed: int, split: Split, bench: Workbench) -> None:
+        self.recipe, self.seed, self.split, self.bench = recipe, seed, split, bench
+        self.schedule = schedule = recipe.schedule
+        torch.manual_seed(seed)
+        self.method = recipe.method(split.training, bench.device).to(bench.device)
+        self.network, self.levels = self.method.network, self.method.levels()
+        rate, decay = schedule.learning_rate, schedule.weight_decay
+        self.optimizers = [
+            torch.optim.AdamW(level, rate, weight_decay=decay, fused=True) for level in self.levels
+        ]
+        self.average = AveragedModel(self.network)
+        self.best: Weights = {}
+        self.epochs_done = 0
+        self.validation_ics: list[float] = []
+        self.observed: list[float] = []
+
+    def finish(self) -> nn.Module:
+        """Train what is left to train, and return the weights that the recipe keeps."""
+        checkpoint = self.bench.checkpoints / f"{self._identity()}.safetensors"
+        if checkpoint.exists():
+            self._restore(load_file(checkpoint))
+        self._report(self.epochs_done)
+        while self.epochs_done < self.schedule.epochs:
+            self._train_epoch()
+            self._review_epoch()
+            with staged(checkpoint) as draft:
+                save_file(self._state(), draft)
+        average = self.average.module.state_dict()
+        kept = {"last": self.network.state_dict(), "average": average, "best_validation": self.best}
+        self.network.load_state_dict(kept[self.recipe.keep])
+        return self.network
+
+    def step(self, days: Sequence[Day], random: np.random.Generator, number: int) -> None:
+        for level, loss in enumerate(self.method.losses(days, random, number)):
+            self.optimizers[level].zero_grad()
+            torch.autograd.backward(loss, inputs=self.levels[level])
+            nn.utils.clip_grad_value_(self.levels[level], self.schedule.clip, foreach=True)
+            self.optimizers[level].step()
+
+    def _train_epoch(self) -> None:
+        # Each epoch has its own seed, so a checkpoint needs no generator's state.
+        random = np.random.default_rng([self.seed, self.epochs_done])
+        torch.manual_seed(int(random.integers(2**62)))
+        self.method.train()
+        days, size = self._draw_days(random), self.schedule.days_per_step
+        batches = [days[start : start + size] for start in range(0, len(days), size)]
+        for step, batch in enumerate(batches, start=1):
+            self.step(batch, random, self.epochs_done * len(batches) + step - 1)
+            epochs = self.epochs_done + step / len(batches)
+            due = step % STEPS_BETWEEN_AVERAGES == 0 or step == len(batches)
+            if due and epochs > self.schedule.average_after * self.schedule.epochs:
+                self.average.update_parameters(self.network)
+            self._report(epochs)
+        self.epochs_done += 1
+        if not all(parameter.isfinite().all() for parameter in self.method.parameters()):
+            raise InputError(f"Training diverged in epoch {self.epochs_done}. Lower learning_rate.")
+
+    def _draw_days(self, random: np.random.Generator) -> list[Day]:
+        days = self.split.training.days
+        if self.schedule.half_life_years is None:
+            return [days[day] for day in random.permutation(len(days))]
+        years_old = np.array([(days[-1].date - day.date).days for day in days]) / DAYS_A_YEAR
+        weights = 0.5 ** (years_old / self.schedule.half_life_years)
+        return [days[day] for day in random.choice(len(days), len(days), p=weights / weights.sum())]
+
+    def _review_epoch(self) -> None:
+        self.method.eval()
+        if self.bench.observe:
+            with self.method.autocast():
+                self.observed.append(self.bench.observe(self.network))
+        if self.split.validation:
+            self.validation_ics.append(mean_ic(self.network, self.split.validation))
+            if self.validation_ics[-1] == max(self.validation_ics):
+                self.best = {name: v.clone() for name, v in self.network.state_dict().items()}
+
+    def _report(self, epochs: float) -> None:
+        members_done = self.recipe.seeds.index(self.seed) + epochs / self.schedule.epochs
+        self.bench.on_progress(members_done / self.recipe.members)
+
+    def _identity(self) -> str:
+        """A checkpoint is resumed only by a run that would have written the same one."""
+        settings = self.recipe.model_dump(mode="json", exclude={"keep", "seed", "members"})
+        data = [each.fingerprint for each in (self.split.training, self.split.validation) if each]
+        described = json.dumps([settings, self.seed, data, self.bench.observe is None])
+        return hashlib.sha256(described.encode()).hexdigest()[:24]
+
+    def _state(self) -> Weights:
+        groups = {
+            "method": self.method.state_dict(),
+            "average": self.average.state_dict(),
+            "best": self.best,
+            "progress": {
+                "epochs": torch.tensor(self.epochs_done),
+                "validation": torch.tensor(self.validation_ics, dtype=torch.float64),
+                "observed": torch.tensor(self.observed, dtype=torch.float64),
+            },
+        }
+        for level, optimizer in enumerate(self.optimizers):
+            groups |= {f"{level}.{n}": each for n, each in optimizer.state_dict()["state"].items()}
+        return {f"{g}/{name}": v for g, group in groups.items() for name, v in group.items()}
+
+    def _restore(self, state: Weights) -> None:
+        groups: dict[str, Weights] = {"best": {}}
+        for key, value in state.items():
+            group, name = key.split("/")
+            groups.setdefault(group, {})[name] = value
+        self.method.load_state_dict(groups["method"])
+        self.average.load_state_dict(groups["average"])
+        self.best, progress = groups["best"], groups["progress"]
+        self.epochs_done = int(progress["epochs"])
+        self.validation_ics = progress["validation"].tolist()
+        self.observed = progress["observed"].tolist()
+        for level, optimizer in enumerate(self.optimizers):
+            numbers = range(len(self.levels[level]))
+            moments = {n: groups[f"{level}.{n}"] for n in numbers if f"{level}.{n}" in groups}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+
+
+@torch.no_grad()
+def predict(network: nn.Module, data: Dataset) -> Iterator[Floats]:
+    device = next(network.parameters()).device
+    for day in data.days:
+        yield network(*(each.to(device) for each in data.inputs(day))).scores.cpu().numpy()
+
+
+def daily_correlations(scores: Iterable[Floats], data: Dataset) -> list[Correlation]:
+    """A day of equal scores counts as 0, so that all models are compared on the same days."""
+    pairs = zip(scores, data.days, strict=True)
+    return [correlate(each, day.labels) or Correlation(0.0, 0.0) for each, day in pairs]
+
+
+def mean_ic(network: nn.Module, data: Dataset) -> float:
+    return float(np.mean([day.ic for day in daily_correlations(predict(network, data), data)]))

@@ -1,0 +1,36 @@
+"""What a model family gives the training loop and the exporter."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rankglu_training.dataset import Dataset, Day
+from rankglu_training.hardware import has_bf16
+from rankglu_training.settings import Sample, Schedule
+
+
+class Method(nn.Module, ABC):
+    """A network, with whatever else is needed only to train it."""
+
+    network: nn.Module
+
+    def __init__(self, data: Dataset, sample: Sample, schedule: Schedule, device: torch.device):
+        super().__init__()
+        self.data, self.sample, self.schedule, self.device = data, sample, schedule, device
+        self.bf16 = schedule.shortcuts and has_bf16(device)
+
+    def levels(self) -> list[list[nn.Parameter]]:
+        """The parameters, in groups that each have an optimiser."""
+        return [list(self.parameters())]
+
+    @abstractmethod
+    def losses(
+        self, days: Sequence[Day], random: np.random.Generator, step: int
+    ) -> Iterator[Tensor]:
+        """A loss for each level in turn. A level is updated before the next loss is asked for."""
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

@@ -1,0 +1,38 @@
+"""The two sections of a recipe that every family shares."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import Field
+
+from rankglu.features.labels import Horizon
+from rankglu.values import Value
+
+
+class Sample(Value):
+    """What is learned from."""
+
+    universe: str | None = None  # to train on, if not the one that the model will rank
+    start: date | None = None  # default: as early as the data allows
+    end: date | None = None  # no label, for training or validation, reaches past it
+    validation_start: date | None = None  # days from here on are held out
+    horizon: Horizon = Horizon()
+    label: Literal["zscore", "rank", "percent"] = "zscore"
+    trim: float = Field(default=0.025, ge=0, lt=0.5)  # of each day's labels, at each end
+
+
+class Schedule(Value):
+    """How it is learned. The defaults are the paper's Table 1."""
+
+    epochs: int = Field(default=40, ge=1)
+    learning_rate: float = Field(default=1e-5, gt=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    clip: float = Field(default=3.0, gt=0)
+    days_per_step: int = Field(default=1, ge=1)
+    half_life_years: float | None = Field(default=None, gt=0)  # draws recent days more often
+    average_after: float = Field(default=0.25, ge=0, lt=1)  # the share of steps not averaged
+    shortcuts: bool = True  # bf16 where the processor has it, and pooled dropout masks
+    # For RankGLU only:
+    loss: Literal["mse", "mse_ic"] = "mse_ic"
+    ic_weight: float = Field(default=0.1, ge=0)
+    stocks_per_step: int | None = Field(default=None, ge=8)  # drawn afresh; default: all
