@@ -1,0 +1,1 @@
+"""How good a bundle is: correlations, portfolios, a backtest and a report."""

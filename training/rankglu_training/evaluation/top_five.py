@@ -1,0 +1,44 @@
+"""ADB-TRM's measures: buy the five best-scored stocks at the close, and sell at the next."""
+
+import math
+
+import numpy as np
+
+from rankglu.arrays import Floats
+
+PICKS = 5
+TRADING_DAYS = 252
+RANDOM_PORTFOLIOS = 1000
+_DISCOUNTS = 1 / np.log2(np.arange(PICKS) + 2)
+
+
+def picked_returns(scores: Floats, returns: Floats) -> Floats:
+    """Best first. The picks are made without a look at tomorrow; one that then has no bar earns 0."""
+    return np.nan_to_num(returns[np.argsort(-scores, kind="stable")[:PICKS]])
+
+
+def top_return(scores: Floats, returns: Floats) -> float:
+    return float(picked_returns(scores, returns).mean())
+
+
+def ndcg(picked: Floats, returns: Floats) -> Floats:
+    """For picks along the last axis. The gain is the return where positive; NaN if none is."""
+    best = -np.sort(-np.nan_to_num(returns).clip(min=0))[:PICKS]
+    discounts = _DISCOUNTS[: len(best)]
+    ideal = float(best @ discounts) or math.nan
+    share: Floats = picked.clip(min=0) @ discounts / ideal
+    return share
+
+
+def random_picks(returns: Floats, random: np.random.Generator) -> Floats:
+    """[portfolio, pick] returns of portfolios that know nothing."""
+    luck = random.random((RANDOM_PORTFOLIOS, len(returns)), dtype=np.float32)
+    picks = luck.argpartition(min(PICKS, len(returns)) - 1, axis=1)[:, :PICKS]
+    return np.nan_to_num(returns[picks])
+
+
+def sharpe(daily: Floats) -> Floats:
+    """Along the first axis, annualised, with no risk-free rate."""
+    with np.errstate(all="ignore"):
+        ratio: Floats = math.sqrt(TRADING_DAYS) * daily.mean(axis=0) / daily.std(axis=0)
+    return ratio

@@ -1,0 +1,105 @@
+"""Running the trials that have no result yet, in local processes or on a Ray cluster."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context
+from pathlib import Path
+
+from rankglu.cores import usable_cores
+from rankglu.errors import ConflictError, InputError, RankGLUError, UnavailableError
+from rankglu.features.panel import read_history
+from rankglu.files import write_whole
+from rankglu.market.folder import open_market
+from rankglu_training.experiment.plan import Plan, Trial
+from rankglu_training.experiment.trial import Outcome, Site, run_trial
+
+RAY_RETRIES = 5
+
+
+def run_plan(
+    plan: Plan,
+    site: Site,
+    results: Path,
+    workers: int | None,
+    ray_address: str | None,
+    on_progress: Callable[[float], None],
+) -> dict[str, Outcome]:
+    """Outcomes by trial key. Each is stored as it arrives, so a restart loses none."""
+    trials = {trial.key: trial for trial in plan.trials().values()}
+    _require_same_data(site, results, list(trials.values()))
+    stored = {key: results / f"{key}.json" for key in trials}
+    waiting = [trial for key, trial in trials.items() if not stored[key].exists()]
+    if waiting:
+        arrivals = (
+            _on_ray(waiting, site, ray_address) if ray_address else _locally(waiting, site, workers)
+        )
+        for done, outcome in enumerate(arrivals, start=len(trials) - len(waiting) + 1):
+            write_whole(stored[outcome.trial.key], outcome.model_dump_json().encode())
+            on_progress(done / len(trials))
+    on_progress(1)
+    return {key: Outcome.model_validate_json(path.read_bytes()) for key, path in stored.items()}
+
+
+def _require_same_data(site: Site, results: Path, trials: Sequence[Trial]) -> None:
+    """Stored outcomes stand for the bars that they came from. Later bars may be added."""
+    market = open_market(site.data, site.encoding)
+    needs = {
+        (universe, trial.recipe.features, trial.fold.test_end)
+        for trial in trials
+        for universe in (*trial.universes, trial.recipe.sample.universe)
+        if universe
+    }
+    for universe, spec, end in needs:
+        fingerprint = read_history(market, universe, spec, market.calendar[0], end).fingerprint()
+        kind = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:8]
+        record = results / f"{universe}-{end}-{kind}.data"
+        if not record.exists():
+            write_whole(record, fingerprint.encode())
+        elif record.read_text() != fingerprint:
+            raise ConflictError(
+                f"The results in {results} came from other bars or members of {universe}. "
+                "Choose another --out."
+            )
+
+
+def _locally(trials: Sequence[Trial], site: Site, workers: int | None) -> Iterator[Outcome]:
+    workers = min(workers or usable_cores(), len(trials))
+    if workers == 1:
+        yield from (run_trial(trial, site) for trial in trials)
+        return
+    pool = ProcessPoolExecutor(workers, get_context("spawn"))
+    try:
+        for future in as_completed([pool.submit(run_trial, trial, site) for trial in trials]):
+            yield future.result()
+    except BrokenProcessPool:
+        raise UnavailableError(
+            "A worker died, perhaps for lack of memory. Run again with fewer --workers."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_ray(trials: Sequence[Trial], site: Site, address: str) -> Iterator[Outcome]:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    import ray
+
+    try:
+        ray.init(address=address, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"No Ray cluster answers at {address}: {error}") from None
+    try:
+        # A lost node's trial starts again elsewhere, from its last checkpoint.
+        gpus = 1 if site.device == "cuda" else 0
+        remote = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RAY_RETRIES)(run_trial)
+        pending = [remote.remote(trial, site) for trial in trials]
+        while pending:
+            (finished,), pending = ray.wait(pending)
+            yield ray.get(finished)
+    except ray.exceptions.RayTaskError as error:
+        raise (error.cause if isinstance(error.cause, RankGLUError) else error) from None
+    finally:
+        ray.shutdown()
