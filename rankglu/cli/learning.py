@@ -1,0 +1,178 @@
+"""The commands that need the `train` extra."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from rankglu.cli import options
+
+if TYPE_CHECKING:
+    from rankglu.bundle import Bundle, ModelFolder
+
+Version = Annotated[str | None, Option(help="The new bundle's name.", show_default="the time")]
+IcRange = Annotated[
+    tuple[float, float] | None,
+    Option(help="Where its 60-day mean IC should lie; monitoring alerts below it."),
+]
+PAPER_START, PAPER_END = date(2008, 1, 1), date(2020, 3, 31)
+
+
+def train(
+    data: options.Data,
+    universe: options.Universe,
+    models: options.OwnModels,
+    recipe: Annotated[str, Option(help="default, starter, paper, or a .toml file.")] = "default",
+    version: Version = None,
+    start: Annotated[date | None, options.day_option("The first training day.")] = None,
+    end: Annotated[date | None, options.day_option("No label reaches past this date.")] = None,
+    seed: Annotated[int | None, Option(min=0, show_default="the recipe's")] = None,
+    ic_range: IcRange = None,
+    checkpoints: Annotated[
+        Path | None, Option(help="Where to resume from.", show_default="MODELS/.checkpoints")
+    ] = None,
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Train a model and write its bundle. After a kill, the same command resumes."""
+    from rankglu.bundle import ModelFolder
+    from rankglu.market.folder import open_market
+    from rankglu_training import bundling
+    from rankglu_training.fitting import Workbench
+    from rankglu_training.hardware import choose_device
+    from rankglu_training.recipe import load_recipe
+
+    chosen = load_recipe(recipe).changed(_given(seed=seed, sample=_given(start=start, end=end)))
+    naming, folder = bundling.Naming(universe, version or _now(), ic_range), ModelFolder(models)
+    folder.require_unused(universe, naming.version)
+    market, hardware = open_market(data, encoding), choose_device(device)
+    with _progress_bar(f"Training on {hardware.type}") as advance:
+        bench = Workbench(checkpoints or models / ".checkpoints", hardware, advance)
+        bundle = bundling.train(market, naming, chosen, bench)
+    _add(folder, bundle)
+
+
+def import_checkpoint(
+    file: Annotated[Path, Argument(help="A state dict from MASTER's or RankGLU's own program.")],
+    data: options.Data,
+    universe: options.Universe,
+    models: options.OwnModels,
+    version: Annotated[str | None, Option(show_default="the file's name")] = None,
+    beta: Annotated[
+        float | None, Option(help="The market gate's.", show_default="2 for csi800, else 5")
+    ] = None,
+    temporal_heads: int = 4,
+    stock_heads: int = 2,
+    cosine_attention: Annotated[bool | None, Option(help="The relation path's logits.")] = None,
+    start: Annotated[date, options.day_option("The first day it was trained on.")] = PAPER_START,
+    end: Annotated[date, options.day_option("The last.")] = PAPER_END,
+    ic_range: IcRange = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Make a bundle of someone else's weights, fitting the normaliser on their training period."""
+    from rankglu.bundle import ModelFolder
+    from rankglu.market.folder import open_market
+    from rankglu_training import bundling
+
+    naming, folder = bundling.Naming(universe, version or file.stem, ic_range), ModelFolder(models)
+    folder.require_unused(universe, naming.version)
+    unstated = _given(
+        beta=(2.0 if universe == "csi800" else 5.0) if beta is None else beta,
+        temporal_heads=temporal_heads,
+        stock_heads=stock_heads,
+        cosine_attention=cosine_attention,
+    )
+    market = open_market(data, encoding)
+    _add(folder, bundling.import_checkpoint(file, market, naming, (start, end), unstated))
+
+
+def evaluate(
+    data: options.Data,
+    universe: options.Universe,
+    start: options.Start,
+    end: options.End,
+    models: options.Models = None,
+    model: options.Model = None,
+    backtest: Annotated[bool, Option(help="Trade the top 30 in pyqlib.")] = True,
+    baselines: Annotated[
+        bool, Option("--baselines", help="Also fit Ridge and LightGBM on the model's dates.")
+    ] = False,
+    report: Annotated[Path | None, Option(help="An HTML page to write, with plots.")] = None,
+    out: Annotated[Path | None, Option(help="A JSON file to write, with every figure.")] = None,
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Measure a model on dates that it has never seen."""
+    from rankglu.bundle import ModelFolder
+    from rankglu.files import write_whole
+    from rankglu.market.folder import open_market
+    from rankglu.scorer import Scorer
+    from rankglu_training.evaluation import run, tables
+
+    scorer = Scorer(ModelFolder(models).load(universe, model), device, threads=1)
+    market = open_market(data, encoding)
+    result = run.evaluate(market, scorer, (start, end), backtest=backtest, baselines=baselines)
+    print(tables.as_text(result))
+    if out:
+        write_whole(out, tables.as_json(result).encode())
+    if report:
+        from rankglu_training.evaluation.report import as_html
+
+        write_whole(report, as_html(result).encode())
+
+
+def experiment(
+    file: Annotated[Path, Argument(help="A TOML file of variants, seeds and folds.")],
+    data: options.Data,
+    out: Annotated[Path, Option(help="Results and checkpoints; finished runs are skipped.")] = Path(
+        "runs"
+    ),
+    workers: Annotated[int | None, Option(min=1, show_default="one for each core")] = None,
+    ray_address: Annotated[str | None, Option(help="Run on this Ray cluster.")] = None,
+    device: options.Device = "auto",
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Run variants x seeds x walk-forward folds, and test the differences."""
+    from rankglu_training.experiment.plan import Plan
+    from rankglu_training.experiment.runner import run_plan
+    from rankglu_training.experiment.summary import summarise
+    from rankglu_training.experiment.trial import Site
+
+    plan = Plan.read(file)
+    site = Site(data.resolve(), out.resolve() / "checkpoints", encoding, device)
+    with _progress_bar("Trials") as advance:
+        outcomes = run_plan(plan, site, out / "trials", workers, ray_address, advance)
+    print(summarise(plan, outcomes))
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _now() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
+
+
+def _add(folder: "ModelFolder", bundle: "Bundle") -> None:
+    folder.add(bundle)
+    universe, version, manifest = bundle.universe, bundle.version, bundle.manifest
+    print(f"Wrote {folder.path / universe / version}, fitted to {manifest.dates.last_label_day}.")
+    for name, value in manifest.metrics.items():
+        print(f"{name}: {value:.4f}")
+    if folder.current(universe) != version:
+        print(
+            f"To serve it: rankglu models promote {version} --universe {universe} --models {folder.path}"
+        )
+
+
+@contextmanager
+def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), refresh_per_second=1) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)

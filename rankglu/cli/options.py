@@ -1,0 +1,56 @@
+"""Options that several commands share."""
+
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer.core import TyperCommand, TyperOption
+
+from rankglu.market.dates import EPOCH, day_number
+
+
+class Command(TyperCommand):
+    """Gives each option its variable: --redis-url is RANKGLU_REDIS_URL in every command."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for option in self.params:
+            if isinstance(option, TyperOption):
+                option.envvar = "RANKGLU_" + option.opts[0].lstrip("-").replace("-", "_").upper()
+
+
+def new_app(summary: str) -> typer.Typer:
+    # A pretty traceback would print local variables, and keys are among them.
+    return typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def day_option(meaning: str, *names: str) -> Any:
+    return typer.Option(*names, help=meaning, parser=_day, metavar="YYYY-MM-DD")
+
+
+def _day(text: str | date) -> date:
+    try:
+        return date.fromordinal(EPOCH.toordinal() + day_number(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+DATA_HELP = "A Qlib folder, a folder of CSV or Parquet bars, or one such file."
+Data = Annotated[Path, typer.Option(help=DATA_HELP)]
+Encoding = Annotated[str, typer.Option(help="Of the text files in --data, such as gbk.")]
+Universe = Annotated[str, typer.Option(help="Such as csi300.")]
+Start = Annotated[date, day_option("The first date.")]
+End = Annotated[date, day_option("The last date.")]
+Models = Annotated[Path | None, typer.Option(help="The bundles.", show_default="the shipped ones")]
+OwnModels = Annotated[Path, typer.Option(help="The folder of bundles to write to.")]
+Model = Annotated[str | None, typer.Option(help="A version.", show_default="the current one")]
+Rankings = Annotated[Path | None, typer.Option(help="The folder of published rankings.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], typer.Option(help="cuda fails rather than fall back.")
+]
+SettleSeconds = Annotated[
+    float, typer.Option(min=0, help="How long the data must go unwritten to count as whole.")
+]

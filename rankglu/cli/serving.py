@@ -1,0 +1,42 @@
+"""`rankglu serve`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from rankglu.cli.options import DATA_HELP, Device, Encoding, Models, Rankings, SettleSeconds
+
+
+def serve(
+    data: Annotated[Path | None, Option(help=DATA_HELP)] = None,
+    demo: Annotated[bool, Option("--demo", help="Serve a synthetic market instead.")] = False,
+    encoding: Encoding = "utf-8",
+    settle_seconds: SettleSeconds = 1.0,
+    models: Models = None,
+    rankings: Rankings = None,
+    redis_url: Annotated[str | None, Option(help="Without it, the cache is in-process.")] = None,
+    device: Device = "auto",
+    host: str = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    api_keys_file: Annotated[
+        Path | None, Option(help="Lines of read:KEY or publish:KEY; or set RANKGLU_API_KEYS.")
+    ] = None,
+    allow_anonymous: Annotated[
+        bool, Option("--allow-anonymous", help="Bind beyond loopback without keys.")
+    ] = False,
+    max_body_mib: Annotated[int, Option(min=1, help="The largest request body.")] = 64,
+    upload_seconds: Annotated[float, Option(min=0.1, help="The slowest upload.")] = 30.0,
+    queue_size: Annotated[int, Option(min=1, help="Jobs held before answering 503.")] = 32,
+    drain_seconds: Annotated[
+        float, Option(min=0, help="How long to serve on, not ready, after SIGTERM.")
+    ] = 0.0,
+) -> None:
+    """Run the HTTP service."""
+    options = dict(locals())
+    from rankglu_service.server import serve
+    from rankglu_service.settings import Settings
+
+    # Keys have no option, since anyone on the machine can read a command line.
+    serve(Settings(**options, api_keys=os.environ.get("RANKGLU_API_KEYS", "")))

@@ -1,0 +1,191 @@
+"""A client for the service: DataFrames in and out, Arrow on the wire, and retries."""
+
+import datetime
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import httpx
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from rankglu.errors import InputError, ServiceError, some_of
+from rankglu.tables import ARROW_STREAM
+
+Day = datetime.date | str
+RETRIED = (502, 503, 504)
+LONGEST_WAIT = 30.0
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A day's input. Missing raw values are NaN."""
+
+    instruments: Sequence[str]
+    features: ArrayLike  # [stock, day, feature], oldest day first
+    market: ArrayLike = ()
+    feature_names: Sequence[str] | None = None  # default: the model's order
+    input: Literal["raw", "normalized"] = "raw"
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, market: ArrayLike, window: int = 8) -> Self:
+        """From `date`, `instrument` and feature columns, as `rankglu features` writes them.
+
+        The stocks are those with a row on the last date. A day without a row counts as missing.
+        """
+        days = sorted(frame["date"].unique())[-window:]
+        if len(days) < window or frame.duplicated(["instrument", "date"]).any():
+            raise InputError(f"Give {window} dates, with at most one row for a stock on each.")
+        instruments = frame.loc[frame["date"] == days[-1], "instrument"].tolist()
+        grid = pd.MultiIndex.from_product([instruments, days])
+        rows = frame.set_index(["instrument", "date"]).reindex(grid)
+        if text := [name for name, kind in rows.dtypes.items() if kind.kind not in "fiu"]:
+            raise InputError(f"These columns do not hold numbers: {some_of(text)}. Drop them.")
+        features = rows.to_numpy(np.float32).reshape(len(instruments), window, -1)
+        return cls(instruments, features, market, list(rows.columns))
+
+    def to_arrow(self) -> bytes:
+        stocks = len(self.instruments)
+        features = np.asarray(self.features, dtype=np.float32)
+        if features.ndim != 3 or len(features) != stocks or not features.size:
+            raise InputError(f"features must be [{stocks} stocks, days, features].")
+        market = np.asarray(self.market, dtype=np.float32)
+        table = pa.table(
+            {
+                "instrument": pa.array(self.instruments, pa.string()),
+                "features": pa.FixedSizeListArray.from_arrays(features.ravel(), features[0].size),
+                "market": pa.repeat(pa.scalar(market.tolist(), pa.list_(pa.float32())), stocks),
+            },
+            metadata=self.feature_names and {"feature_names": json.dumps(list(self.feature_names))},
+        )
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as stream:
+            stream.write_table(table)
+        return bytes(sink.getvalue().to_pybytes())
+
+
+class Client:
+    """Rankings come as frames of date, instrument, score and rank; `attrs` holds the other facts."""
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        api_key: str | None = None,
+        retries: int = 4,
+        timeout: float = 60.0,
+    ) -> None:
+        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
+        self._retries = retries
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def rank(
+        self,
+        universe: str,
+        date: Day,
+        windows: Windows | None = None,
+        *,
+        model: str | None = None,
+        top_k: int | None = None,
+        explain: bool = False,
+    ) -> pd.DataFrame:
+        """Score `windows` or, without them, the service's own market data."""
+        query = {"universe": universe, "date": date, "model": model, "top_k": top_k}
+        return self._frame("POST", "/v1/rank", query | {"explain": explain}, windows)
+
+    def publish(
+        self, universe: str, date: Day, windows: Windows | None = None, *, model: str | None = None
+    ) -> pd.DataFrame:
+        """Safe to retry: the same input adds no second revision."""
+        query = {"universe": universe, "date": date, "model": model}
+        return self._frame("PUT", "/v1/rank", query, windows)
+
+    def published(
+        self, universe: str, date: Day | None = None, *, revision: int | None = None
+    ) -> pd.DataFrame:
+        query = {"universe": universe, "date": date, "revision": revision}
+        return self._frame("GET", "/v1/rank", query)
+
+    def export(
+        self, universe: str, start: Day | None = None, end: Day | None = None
+    ) -> pd.DataFrame:
+        """The newest revision of each published date."""
+        query = {"universe": universe, "start": start, "end": end}
+        return self._frame("GET", "/v1/rankings/export", query)
+
+    def revisions(self, universe: str) -> dict[str, list[int]]:
+        listed = self._send("GET", "/v1/rankings", {"universe": universe}).json()["dates"]
+        return {each["date"]: each["revisions"] for each in listed}
+
+    def models(self) -> list[dict[str, Any]]:
+        return list(self._send("GET", "/v1/models", {}).json()["models"])
+
+    def monitor(self, universe: str) -> dict[str, Any]:
+        return dict(self._send("GET", "/v1/monitor", {"universe": universe}).json())
+
+    def _frame(
+        self, method: str, path: str, query: dict[str, Any], windows: Windows | None = None
+    ) -> pd.DataFrame:
+        headers, body = {"Accept": ARROW_STREAM}, None
+        if windows:
+            headers["Content-Type"], body = ARROW_STREAM, windows.to_arrow()
+            query = query | {"input": windows.input}
+        table = pa.ipc.open_stream(
+            self._send(method, path, query, headers, body).content
+        ).read_all()
+        frame: pd.DataFrame = table.to_pandas()
+        frame.attrs = json.loads((table.schema.metadata or {}).get(b"ranking", b"{}"))
+        return frame
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, Any],
+        headers: dict[str, str] | None = None,
+        body: bytes | None = None,
+    ) -> httpx.Response:
+        params = {name: _parameter(value) for name, value in query.items() if value is not None}
+        attempt = 0
+        while True:
+            wait, may_retry = 0.2 * 2**attempt, attempt < self._retries
+            try:
+                reply = self._http.request(
+                    method, path, params=params, headers=headers, content=body
+                )
+            except httpx.TransportError as error:
+                if not may_retry:
+                    raise ServiceError(f"The service did not answer: {error}", None) from error
+            else:
+                if reply.is_success:
+                    return reply
+                if not (may_retry and reply.status_code in RETRIED):
+                    raise ServiceError(_reason(reply), reply.status_code)
+                if (asked := reply.headers.get("Retry-After", "")).isdigit():
+                    wait = max(wait, int(asked))
+            time.sleep(min(wait, LONGEST_WAIT))
+            attempt += 1
+
+
+def _parameter(value: Any) -> Any:
+    return f"{value:%Y-%m-%d}" if isinstance(value, datetime.date) else value  # a Timestamp too
+
+
+def _reason(reply: httpx.Response) -> str:
+    is_problem = reply.headers.get("Content-Type") == "application/problem+json"
+    return (
+        str(reply.json()["detail"]) if is_problem else f"{reply.status_code} {reply.reason_phrase}"
+    )

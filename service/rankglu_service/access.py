@@ -1,0 +1,67 @@
+"""API keys, and the rule that an open service stays on loopback."""
+
+import base64
+import hashlib
+import hmac
+import ipaddress
+import re
+from typing import Self
+
+from rankglu.errors import InputError
+from rankglu_service.settings import Settings
+
+SHORTEST_KEY = 16
+_ENTRY = re.compile(rf"(read|publish):([!-~]{{{SHORTEST_KEY},}})")
+
+
+class Keys:
+    def __init__(self, scopes: dict[bytes, str]) -> None:
+        # Digests have one length, so a comparison's time does not even tell a key's.
+        self._scopes = {hashlib.sha256(key).digest(): scope for key, scope in scopes.items()}
+        self.required = bool(scopes)
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        path = settings.api_keys_file
+        from_file = path.read_text("utf-8-sig", errors="replace") if path else ""
+        lines = [line for line in from_file.splitlines() if not line.lstrip().startswith("#")]
+        entries = ",".join([settings.api_keys, *lines]).replace(",", " ").split()
+        scopes = {}
+        for number, entry in enumerate(entries, start=1):
+            if not (match := _ENTRY.fullmatch(entry)):
+                raise InputError(
+                    f"API key number {number} must be read:KEY or publish:KEY, "
+                    f"with a KEY of at least {SHORTEST_KEY} ASCII characters."
+                )
+            scopes[match[2].encode()] = match[1]
+        if path and not scopes:
+            raise InputError(f"{path} holds no API key. Add a line such as read:KEY.")
+        if not (scopes or settings.allow_anonymous or _is_loopback(settings.host)):
+            raise InputError(
+                f"Without API keys the service binds only loopback, not {settings.host!r}. "
+                "Set RANKGLU_API_KEYS, or RANKGLU_ALLOW_ANONYMOUS=true on a private network."
+            )
+        return cls(scopes)
+
+    def scope_of(self, headers: dict[bytes, bytes]) -> str | None:
+        offered = hashlib.sha256(_offered_key(headers)).digest()
+        matches = [s for digest, s in self._scopes.items() if hmac.compare_digest(digest, offered)]
+        return matches[0] if matches else None
+
+
+def _offered_key(headers: dict[bytes, bytes]) -> bytes:
+    """A bearer token, X-API-Key, or for browsers the password of basic authentication."""
+    scheme, _, credentials = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"basic":
+        try:
+            return base64.b64decode(credentials).partition(b":")[2]
+        except ValueError:
+            return b""
+    return credentials.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,104 @@
+"""Putting the service together."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from rankglu.bundle import ModelFolder
+from rankglu.errors import InputError
+from rankglu.files import make_folder
+from rankglu.market.demo import DemoMarket
+from rankglu.market.folder import DataFolder
+from rankglu.market.live import LiveFolder, MarketFeed
+from rankglu.published import PublishedRankings
+from rankglu_service.access import Keys
+from rankglu_service.cache import Cache
+from rankglu_service.capacity import Queue, Uploads
+from rankglu_service.desk import Desk
+from rankglu_service.gateway import Gateway
+from rankglu_service.model_pool import ModelPool
+from rankglu_service.monitor import Monitor
+from rankglu_service.problems import DOCUMENTED, answer_errors
+from rankglu_service.routes.published import published_routes
+from rankglu_service.routes.scoring import scoring_routes
+from rankglu_service.routes.status import status_routes
+from rankglu_service.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+MODEL_POLL_SECONDS = 0.25
+MONITOR_SECONDS = 60.0
+
+
+def create_app(settings: Settings, draining: threading.Event) -> FastAPI:
+    """Loads and checks everything first, so that a service which would be wrong never starts."""
+    keys = Keys.from_settings(settings)
+    models = ModelPool(ModelFolder(settings.models), settings.device)
+    if settings.rankings:
+        make_folder(settings.rankings)
+    desk = Desk(
+        models=models,
+        feed=_market_feed(settings, models),
+        store=PublishedRankings(settings.rankings) if settings.rankings else None,
+        cache=Cache(settings.redis_url),
+        queue=Queue(settings.queue_size),
+    )
+    monitor = Monitor(desk)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        chores = [
+            asyncio.create_task(_repeat(models.refresh, MODEL_POLL_SECONDS, asyncio.Event())),
+            asyncio.create_task(_repeat(monitor.refresh, MONITOR_SECONDS, monitor.outdated)),
+        ]
+        yield
+        for chore in chores:
+            chore.cancel()
+        await desk.cache.store.close()
+
+    app = FastAPI(
+        title="RankGLU",
+        summary="Ranks an index's stocks. A score is a relative rank, not an expected return.",
+        version=version("rankglu"),
+        lifespan=lifespan,
+        redoc_url=None,
+        responses=DOCUMENTED,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.include_router(published_routes(desk))
+    app.include_router(scoring_routes(desk, Uploads(settings), monitor))
+    app.include_router(status_routes(desk, monitor, draining))
+    answer_errors(app)
+    app.add_middleware(Gateway, keys=keys)
+    return app
+
+
+def _market_feed(settings: Settings, models: ModelPool) -> MarketFeed | None:
+    if settings.demo and settings.data:
+        raise InputError("Give --data or --demo, not both.")
+    if settings.demo:
+        logger.warning("Serving a synthetic demo market. Its scores mean nothing.")
+        return DemoMarket(
+            sorted({i for each in models.current.values() for i in each.spec.indices})
+        )
+    if settings.data is None:
+        return None
+    feed = LiveFolder(DataFolder(settings.data, settings.encoding), settings.settle_seconds)
+    feed.read(lambda market: logger.info("The market data ends on %s.", market.calendar[-1]))
+    return feed
+
+
+async def _repeat(chore: Callable[[], None], seconds: float, sooner: asyncio.Event) -> None:
+    while True:
+        sooner.clear()
+        try:
+            await asyncio.to_thread(chore)
+        except Exception:
+            logger.exception("A background task failed, and will be tried again.")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(sooner.wait(), seconds)

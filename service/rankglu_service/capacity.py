@@ -1,0 +1,85 @@
+"""The limits that keep an overloaded service small and responsive: a queue, and room for uploads."""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from fastapi import HTTPException, Request
+
+from rankglu.cores import usable_cores
+from rankglu.errors import TooLargeError, UnavailableError
+from rankglu_service import metrics
+from rankglu_service.settings import Settings
+
+T = TypeVar("T")
+
+MOST_WORKERS = 4  # each run already spreads over the cores; these overlap the parts that cannot
+LARGEST_BODIES_HELD = 4
+
+
+class Queue:
+    """Work leaves the event loop through here, or is turned away."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.length = size, 0
+        self._workers = ThreadPoolExecutor(min(usable_cores(), MOST_WORKERS), "score")
+        self._readers = ThreadPoolExecutor(size, "read")
+
+    async def compute(self, job: Callable[[], T]) -> T:
+        return await self._run(self._workers, job)
+
+    async def wait_on(self, job: Callable[[], T]) -> T:
+        """For a job that may sleep on a disk or a writer, and so must not hold a worker."""
+        return await self._run(self._readers, job)
+
+    async def _run(self, pool: ThreadPoolExecutor, job: Callable[[], T]) -> T:
+        if self.length >= self.size:
+            raise UnavailableError("The queue is full. Retry shortly, or add a replica.")
+        self.length += 1
+        try:
+            with metrics.QUEUED.track_inprogress():
+                return await asyncio.wrap_future(pool.submit(contextvars.copy_context().run, job))
+        finally:
+            self.length -= 1
+
+
+class Uploads:
+    """Bodies are counted as they arrive, so a stalled upload holds only what it has sent."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.room = LARGEST_BODIES_HELD * settings.max_body_bytes
+
+    @asynccontextmanager
+    async def body(self, request: Request) -> AsyncIterator[bytes]:
+        self._require_within_limit(int(request.headers.get("content-length", 0)))
+        chunks: list[bytes] = []
+        size = 0
+        try:
+            try:
+                with metrics.STAGE_SECONDS.labels("upload").time():
+                    async with asyncio.timeout(self.settings.upload_seconds):
+                        async for chunk in request.stream():
+                            size, self.room = size + len(chunk), self.room - len(chunk)
+                            self._require_within_limit(size)
+                            if self.room < 0:
+                                raise UnavailableError("Too many uploads at once. Retry shortly.")
+                            chunks.append(chunk)
+            except TimeoutError:
+                late = f"The body took over {self.settings.upload_seconds:g} s. Send it faster."
+                raise HTTPException(408, late, {"Connection": "close"}) from None
+            body = b"".join(chunks)
+            chunks.clear()
+            yield body
+        finally:
+            self.room += size
+
+    def _require_within_limit(self, size: int) -> None:
+        if size > self.settings.max_body_bytes:
+            raise TooLargeError(
+                f"The body is past the limit of {self.settings.max_body_mib} MiB. "
+                "Send Arrow, which is a fifth of the size of JSON."
+            )

@@ -1,0 +1,119 @@
+"""The JSON request. `RankRequest` defines it; simdjson only gets to the same answer sooner."""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import simdjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from rankglu.arrays import Floats
+from rankglu.cross_section import MAX_STOCKS, require_stock_count
+from rankglu.errors import InputError, TooLargeError, first_fault
+from rankglu.features.spec import FeatureSpec
+
+# simdjson's buffers take no null, so a number that float32 cannot hold stands in for it.
+NULL_TEXT, NULL_VALUE = b" 1e99 ", 1e99
+REQUIRED = ["features", "instruments", "market"]
+
+Numbers = Annotated[list[float | None], Field(fail_fast=True)]
+Names = Annotated[list[str], Field(fail_fast=True)]
+
+
+class RankRequest(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+    instruments: Names
+    features: list[Annotated[list[Numbers], Field(fail_fast=True)]] = Field(
+        fail_fast=True, description="[stock][day][feature], oldest day first; null is missing."
+    )
+    market: Numbers = Field([], description="The market state on the date, if the model takes one.")
+    feature_names: Names | None = Field(None, description="If given, columns are matched by name.")
+
+
+class Decoded(NamedTuple):
+    instruments: list[str]
+    features: Floats
+    market: Floats
+    feature_names: list[str] | None
+
+
+def decode_json(body: bytes, spec: FeatureSpec) -> Decoded:
+    body = body.removeprefix(b"\xef\xbb\xbf")
+    arrays = _require_modest(body, spec)
+    return decode_quickly(body, spec, arrays) or decode_carefully(body, spec)
+
+
+def decode_carefully(body: bytes, spec: FeatureSpec) -> Decoded:
+    try:
+        request = RankRequest.model_validate_json(body)
+    except ValidationError as error:
+        remedy = "/docs has its form; a missing value is null"
+        raise InputError(f"The body is wrong: {first_fault(error)}. {remedy}.") from None
+    _require_shape(request.instruments, request.features, request.market, spec)
+    features, market = (to_float32(np.array(x, float)) for x in (request.features, request.market))
+    return Decoded(request.instruments, features, market, request.feature_names)
+
+
+def decode_quickly(body: bytes, spec: FeatureSpec, arrays: int) -> Decoded | None:
+    """None for anything out of the ordinary, which is then decided carefully."""
+    marked = body.replace(b"null", NULL_TEXT) if _may_hold_null(body) else body
+    nulls = (len(marked) - len(body)) // (len(NULL_TEXT) - len(b"null"))
+    try:
+        document: Any = simdjson.Parser().parse(marked)
+        if sorted(document.keys()) not in (REQUIRED, ["feature_names", *REQUIRED]):
+            return None
+        names = document["instruments"].as_list()
+        order = document["feature_names"].as_list() if "feature_names" in document else None
+        if NULL_TEXT.decode() in "\n".join([*names, *(order or [])]):
+            return None
+        parts = document["features"], document["market"]
+        features, market = (np.frombuffer(part.as_buffer(of_type="d")) for part in parts)
+        _require_shape(names, *parts, spec)
+    except (ValueError, RuntimeError, TypeError, AttributeError):
+        return None
+    # The buffers flatten whatever is nested, so the arrays are counted: one each, and no more.
+    if arrays != len(document) + len(names) * (1 + spec.window):
+        return None
+    features = features.reshape(len(names), spec.window, -1)
+    decoded = Decoded(names, to_float32(features), to_float32(market), order)
+    if nulls:
+        missing = features == NULL_VALUE, market == NULL_VALUE
+        if nulls != sum(map(np.count_nonzero, missing)):
+            return None
+        decoded.features[missing[0]] = decoded.market[missing[1]] = np.nan
+    return decoded
+
+
+def _require_modest(body: bytes, spec: FeatureSpec) -> int:
+    """Refuse, before any parser builds it, more structure than a request can have. Counts `[`."""
+    text = np.frombuffer(body, np.uint8)
+    arrays, commas = (int(np.count_nonzero(text == ord(mark))) for mark in "[,")
+    stocks = MAX_STOCKS + 1
+    if arrays > stocks * (spec.window + 1) or commas > stocks * (spec.window * len(spec.names) + 1):
+        raise TooLargeError(f"The body holds more than the limit of {MAX_STOCKS} stocks can need.")
+    return arrays
+
+
+def _may_hold_null(body: bytes) -> bool:
+    """Finding one byte is twenty times quicker than finding four, and no key has an `l`."""
+    return b"l" in body
+
+
+def _require_shape(instruments: Any, features: Any, market: Any, spec: FeatureSpec) -> None:
+    def require(place: str, part: Any, length: int, what: str) -> None:
+        if len(part) != length:
+            raise InputError(f"{place} has {len(part)} entries and needs {length}, one per {what}.")
+
+    require_stock_count(len(instruments))
+    require("market", market, len(spec.market_names), "figure in /v1/models")
+    require("features", features, len(instruments), "instrument")
+    for stock, window in enumerate(features):
+        if list(map(len, window)) != [len(spec.names)] * spec.window:
+            require(f"features[{stock}]", window, spec.window, "day")
+            for day, row in enumerate(window):
+                require(f"features[{stock}][{day}]", row, len(spec.names), "feature")
+
+
+def to_float32(values: Floats) -> Floats:
+    with np.errstate(over="ignore"):  # infinite values are refused with the rest of the input
+        return values.astype(np.float32, copy=False)

@@ -1,0 +1,46 @@
+"""Prometheus metrics. No label ever holds a date, an instrument or anything a caller typed."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+REQUESTS = Counter("rankglu_requests", "Requests answered.", ["method", "route", "status"])
+REQUEST_SECONDS = Histogram(
+    "rankglu_request_seconds", "Time to answer.", ["method", "route"], buckets=SECONDS
+)
+STAGE_SECONDS = Histogram(
+    "rankglu_stage_seconds", "Time in each stage of scoring.", ["stage"], buckets=SECONDS
+)
+QUEUED = Gauge("rankglu_queue_length", "Jobs running or waiting for a worker.")
+
+CACHE = Counter("rankglu_cache_lookups", "Cache lookups: hit, miss or shared.", ["result"])
+CACHE_FAULTS = Counter(
+    "rankglu_cache_faults", "Failures of Redis: read, write or garbage.", ["kind"]
+)
+CACHE_UP = Gauge("rankglu_cache_up", "Whether the cache answered its last call.", ["backend"])
+
+MODEL = Gauge("rankglu_model_info", "The current model.", ["universe", "version", "provider"])
+MODEL_STALE = Gauge(
+    "rankglu_model_swap_failed", "Whether the promoted bundle could not be loaded.", ["universe"]
+)
+SHADOW_FAILURES = Counter("rankglu_shadow_failures", "Shadow scorings that failed.", ["universe"])
+
+LAST_PUBLISHED = Gauge(
+    "rankglu_last_publication_timestamp_seconds", "When a ranking was last published.", ["universe"]
+)
+PUBLICATION_AGE = Gauge("rankglu_publication_age_seconds", "Time since then.", ["universe"])
+REALISED_IC = Gauge("rankglu_realised_ic", "Mean IC of matured days.", ["universe", "role"])
+REALISED_RANK_IC = Gauge("rankglu_realised_rank_ic", "Mean RankIC of them.", ["universe", "role"])
+REALISED_DAYS = Gauge("rankglu_realised_days", "How many they are, up to 60.", ["universe", "role"])
+EXPECTED_IC = Gauge("rankglu_expected_ic", "The model card's range.", ["universe", "bound"])
+DRIFT = Gauge("rankglu_input_drift", "Of the newest publication.", ["universe", "measure"])
+TURNOVER = Gauge("rankglu_turnover", "Share of the newest top tenth that is new.", ["universe"])
+MONITOR_UP = Gauge("rankglu_monitor_up", "Whether the figures could be worked out.", ["universe"])
+
+# Alerts on an increase need a series that starts at zero.
+for _result in ("hit", "miss", "shared"):
+    CACHE.labels(_result)
+for _kind in ("read", "write", "garbage"):
+    CACHE_FAULTS.labels(_kind)

@@ -1,0 +1,94 @@
+"""Reading what was published: one ranking, the list of dates, and a period."""
+
+import asyncio
+import datetime
+
+from blake3 import blake3
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from rankglu.errors import InputError
+from rankglu.published import Address, Publication
+from rankglu.values import Value
+from rankglu_service.desk import Desk
+from rankglu_service.queries import ExportQuery, PublishedQuery, UniverseQuery
+from rankglu_service.replies import ALSO_AS_TABLES, negotiate, render, render_many
+
+REPLIES_KEPT = 64
+
+
+class PublishedDate(Value):
+    date: datetime.date
+    revisions: list[int]
+
+
+class PublishedDates(Value):
+    universe: str
+    dates: list[PublishedDate]
+
+
+def published_routes(desk: Desk) -> APIRouter:
+    router = APIRouter(tags=["Published"])
+    # A revision never changes, so neither does its reply.
+    replies: dict[tuple[Address, int | None, str], Response] = {}
+
+    def prepare(address: Address, top_k: int | None, media_type: str) -> Response:
+        content = render(desk.rankings.read(address).top(top_k), media_type)
+        headers = {
+            "ETag": f'"{blake3(content).hexdigest(16)}"',
+            "Cache-Control": "no-cache",
+            "Vary": "Accept",
+            "X-Revision": str(address.revision),
+        }
+        return Response(content, 200, headers, media_type)
+
+    @router.get(
+        "/v1/rank",
+        response_model=Publication,
+        responses={200: ALSO_AS_TABLES, 304: {"description": "If-None-Match holds the ETag."}},
+        openapi_extra=PublishedQuery.documented(),
+    )
+    async def published(request: Request) -> Response:
+        """A published ranking. Without a date it is the newest one, so check the date it states."""
+        query, headers = PublishedQuery.of(request), request.headers
+        address = desk.rankings.find(query.universe, query.date, query.revision)
+        key = address, query.top_k, negotiate(headers.get("accept", ""))
+        if not (reply := replies.get(key)):
+            reply = replies[key] = await asyncio.to_thread(prepare, *key)
+            if len(replies) > REPLIES_KEPT:
+                del replies[next(iter(replies))]
+        if (held := headers.get("if-none-match")) and (
+            held == "*" or reply.headers["ETag"] in held
+        ):
+            return Response(None, 304, {"ETag": reply.headers["ETag"], "Vary": "Accept"})
+        return reply
+
+    @router.get("/v1/rankings", openapi_extra=UniverseQuery.documented())
+    def dates(request: Request) -> PublishedDates:
+        """The published dates, oldest first, and the revisions of each."""
+        universe, store = UniverseQuery.of(request).universe, desk.rankings
+        listed = [
+            {"date": d, "revisions": store.revisions(universe, d)} for d in store.dates(universe)
+        ]
+        return PublishedDates.model_validate({"universe": universe, "dates": listed})
+
+    @router.get(
+        "/v1/rankings/export",
+        response_model=list[Publication],
+        responses={200: ALSO_AS_TABLES},
+        openapi_extra=ExportQuery.documented(),
+    )
+    def export(request: Request) -> Response:
+        """The newest revision of each published date from start to end."""
+        query, media_type = ExportQuery.of(request), negotiate(request.headers.get("accept", ""))
+        start, end = str(query.start or datetime.date.min), str(query.end or datetime.date.max)
+        if start > end:
+            raise InputError(f"The start, {start}, is after the end, {end}. Swap them.")
+        wanted = [
+            a for a in desk.rankings.newest_of_each_date(query.universe) if start <= a.date <= end
+        ]
+        return StreamingResponse(
+            render_many(map(desk.rankings.read, wanted), media_type), media_type=media_type
+        )
+
+    return router

@@ -1,0 +1,83 @@
+"""POST and PUT /v1/rank."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import APIRouter, BackgroundTasks, Request, Response
+
+from rankglu.published import Publication
+from rankglu.ranking import Ranking
+from rankglu.tables import ARROW_STREAM
+from rankglu_service.bodies import JSON, Body
+from rankglu_service.capacity import Uploads
+from rankglu_service.desk import Desk
+from rankglu_service.example import example_body
+from rankglu_service.json_body import RankRequest
+from rankglu_service.monitor import Monitor
+from rankglu_service.queries import EXAMPLE_UNIVERSE, PublishQuery, RankQuery
+from rankglu_service.replies import ALSO_AS_TABLES, negotiate, render
+
+
+def scoring_routes(desk: Desk, uploads: Uploads, monitor: Monitor) -> APIRouter:
+    router = APIRouter(tags=["Rank"])
+    request_body = _documented_body(desk)
+
+    @asynccontextmanager
+    async def body_of(request: Request, query: PublishQuery) -> AsyncIterator[Body | None]:
+        desk.models.current_of(query.universe)  # refuse before the upload, not after it
+        media_type = request.headers.get("content-type", JSON).partition(";")[0].strip().lower()
+        async with uploads.body(request) as content:
+            yield Body(content, media_type, query.input == "normalized") if content else None
+
+    @router.post(
+        "/v1/rank",
+        response_model=Ranking,
+        responses={200: ALSO_AS_TABLES},
+        openapi_extra=RankQuery.documented() | request_body,
+    )
+    async def rank(request: Request) -> Response:
+        """Score the body or, without one, the service's own market data. Nothing is published."""
+        query, media_type = RankQuery.of(request), negotiate(request.headers.get("accept", ""))
+        async with body_of(request, query) as body:
+            content, cached = await desk.rank(query, body)
+        if query.top_k or media_type != JSON:
+            content = render(Ranking.model_validate_json(content).top(query.top_k), media_type)
+        return Response(content, 200, {"X-Cache": "hit" if cached else "miss"}, media_type)
+
+    @router.put(
+        "/v1/rank",
+        status_code=201,
+        response_model=Publication,
+        responses={
+            201: ALSO_AS_TABLES,
+            200: ALSO_AS_TABLES | {"model": Publication, "description": "Already published."},
+        },
+        openapi_extra=PublishQuery.documented() | request_body,
+    )
+    async def publish(request: Request, afterwards: BackgroundTasks) -> Response:
+        """Score as POST does, and publish the result as the date's next revision."""
+        query, media_type = PublishQuery.of(request), negotiate(request.headers.get("accept", ""))
+        async with body_of(request, query) as body:
+            published = await desk.publish(query, body)
+        afterwards.add_task(published.shadow)
+        afterwards.add_task(monitor.refresh_soon)
+        record = published.record
+        address = (
+            f"/v1/rank?universe={record.universe}&date={record.date}&revision={record.revision}"
+        )
+        content = render(record.top(query.top_k), media_type)
+        status = 201 if published.is_new else 200
+        return Response(content, status, {"Location": address, "X-Cache": "miss"}, media_type)
+
+    return router
+
+
+def _documented_body(desk: Desk) -> dict[str, Any]:
+    models = desk.models.current
+    spec = models.get(EXAMPLE_UNIVERSE, next(iter(models.values()))).spec
+    forms = {
+        JSON: {"schema": RankRequest.model_json_schema(), "example": example_body(spec)},
+        ARROW_STREAM: {"schema": {"type": "string", "format": "binary"}},
+    }
+    return {"requestBody": {"required": False, "content": forms}}
