@@ -1,0 +1,116 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+for name in [name for name in os.environ if name.startswith("RANKGLU_")]:
+    if name != "RANKGLU_REFERENCE_DIR":
+        del os.environ[name]
+os.environ["RANKGLU_SETTLE_SECONDS"] = "0"  # tests write their data and read it at once
+
+from rankglu.bundle import ModelFolder  # noqa: E402
+from support import markets, processes  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"A skip is a failure in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def reference():
+    default = Path(__file__).parents[2] / "shared"
+    folder = Path(os.environ.get("RANKGLU_REFERENCE_DIR", default)).resolve()
+    if not (folder / "golden").is_dir():
+        pytest.skip("needs the real data and reference scores in RANKGLU_REFERENCE_DIR")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_market(reference):
+    from rankglu.market.folder import open_market
+
+    return open_market(reference / "data/cn")
+
+
+@pytest.fixture
+def bars():
+    return markets.generate()
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """A generated market, as a folder of tables. Read-only by agreement."""
+    return markets.write_tables(tmp_path_factory.mktemp("data"), markets.generate())
+
+
+@pytest.fixture(scope="session")
+def trained_models(tmp_path_factory, data):
+    """Two small trained versions of csi300: v1, which is current, and v2."""
+    from rankglu.market.folder import open_market
+    from rankglu_training.bundling import Naming, train
+    from rankglu_training.fitting import Workbench
+
+    folder = ModelFolder(tmp_path_factory.mktemp("models"))
+    bench = Workbench(tmp_path_factory.mktemp("checkpoints"))
+    for seed, version in enumerate(["v1", "v2"]):
+        naming = Naming("csi300", version, ic_range=(0.01, 0.1))
+        folder.add(train(open_market(data), naming, markets.tiny_recipe(seed=seed), bench))
+    return folder.path
+
+
+@pytest.fixture
+def models(tmp_path, trained_models):
+    return shutil.copytree(trained_models, tmp_path / "models")
+
+
+@pytest.fixture(scope="session")
+def scorer(trained_models):
+    from rankglu.scorer import Scorer
+
+    return Scorer(ModelFolder(trained_models).load("csi300"), "cpu")
+
+
+@pytest.fixture
+def redis(tmp_path):
+    with processes.Redis(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory, data, trained_models):
+    """One running service, for tests that neither break it nor depend on what it has published."""
+    folder = tmp_path_factory.mktemp("service")
+    options = {"data": data, "models": trained_models, "rankings": folder / "rankings"}
+    with processes.Service(folder, **options) as running:
+        yield running
+
+
+@pytest.fixture
+def start(tmp_path, trained_models):
+    """Starts services that end with the test."""
+    running = []
+
+    def start(**options):
+        service = processes.Service(tmp_path, **{"models": trained_models} | options)
+        running.append(service)
+        return service.__enter__()
+
+    yield start
+    for service in running:
+        service.__exit__()
