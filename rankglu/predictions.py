@@ -25,5 +25,5 @@ def _read(path: Path) -> pd.DataFrame:
         return pd.read_json(path, dtype={"instrument": str}, precise_float=True)
     # NAN and 000001 are tickers.
     return pd.read_csv(
-        path, dtype={"instrument": str}, keep_default_na=False, float_precision="round_trip"
+        path, dtype={"instrument": str}, keep_default_na=False
     )
