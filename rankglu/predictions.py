@@ -24,6 +24,4 @@ def _read(path: Path) -> pd.DataFrame:
     if path.suffix.lower() == ".json":
         return pd.read_json(path, dtype={"instrument": str}, precise_float=True)
     # NAN and 000001 are tickers.
-    return pd.read_csv(
-        path, dtype={"instrument": str}, keep_default_na=False
-    )
+    return pd.read_csv(path, dtype={"instrument": str}, keep_default_na=False)

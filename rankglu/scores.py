@@ -32,11 +32,13 @@ class Correlation(NamedTuple):
 
 
 def correlate(scores: Floats, labels: Floats) -> Correlation | None:
-    """Pearson and Spearman over the stocks that have a label; None if that is undefined."""
+    """Pearson and Spearman over the stocks that have a label; None if too few do."""
     known = ~np.isnan(labels)
     scores, labels = scores[known], labels[known]
-    if len(labels) < 2 or np.ptp(scores) == 0 or np.ptp(labels) == 0:
+    if len(labels) < 2 or np.ptp(labels) == 0:
         return None
+    if np.ptp(scores) == 0:
+        return Correlation(0.0, 0.0)  # a model with no opinion is not let off the day
     pearson = np.corrcoef(scores, labels)[0, 1]
     spearman = np.corrcoef(average_ranks(scores), average_ranks(labels))[0, 1]
     return Correlation(float(pearson), float(spearman))

@@ -3,6 +3,7 @@
 import logging
 import sys
 
+from rankglu.allocator import reuse_freed_memory
 from rankglu.cli import data, learning, models, ranking, serving
 from rankglu.cli.options import Command, new_app
 from rankglu.errors import RankGLUError
@@ -14,6 +15,9 @@ EXTRAS = dict.fromkeys(
         "onnx",
         "onnxscript",
         "qlib",
+        "rich",
+        "ot",
+        "networkx",
         "safetensors",
         "scipy",
         "statsmodels",
@@ -39,6 +43,7 @@ app.add_typer(models.app, name="models")
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
+    reuse_freed_memory()
     try:
         app()
     except RankGLUError as error:

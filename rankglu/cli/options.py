@@ -23,7 +23,11 @@ class Command(TyperCommand):
 def new_app(summary: str) -> typer.Typer:
     # A pretty traceback would print local variables, and keys are among them.
     return typer.Typer(
-        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+        help=summary,
+        rich_markup_mode=None,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
     )
 
 

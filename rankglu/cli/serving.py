@@ -30,8 +30,8 @@ def serve(
     upload_seconds: Annotated[float, Option(min=0.1, help="The slowest upload.")] = 30.0,
     queue_size: Annotated[int, Option(min=1, help="Jobs held before answering 503.")] = 32,
     drain_seconds: Annotated[
-        float, Option(min=0, help="How long to serve on, not ready, after SIGTERM.")
-    ] = 0.0,
+        int, Option(min=0, help="How long to serve on, not ready, after SIGTERM.")
+    ] = 0,
 ) -> None:
     """Run the HTTP service."""
     options = dict(locals())

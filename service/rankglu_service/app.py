@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -24,9 +23,9 @@ from rankglu_service.gateway import Gateway
 from rankglu_service.model_pool import ModelPool
 from rankglu_service.monitor import Monitor
 from rankglu_service.problems import DOCUMENTED, answer_errors
-from rankglu_service.routes.published import published_routes
-from rankglu_service.routes.scoring import scoring_routes
-from rankglu_service.routes.status import status_routes
+from rankglu_service.routes.published import add_published_routes
+from rankglu_service.routes.scoring import add_scoring_routes
+from rankglu_service.routes.status import add_status_routes
 from rankglu_service.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ MODEL_POLL_SECONDS = 0.25
 MONITOR_SECONDS = 60.0
 
 
-def create_app(settings: Settings, draining: threading.Event) -> FastAPI:
+def create_app(settings: Settings, is_draining: Callable[[], bool]) -> FastAPI:
     """Loads and checks everything first, so that a service which would be wrong never starts."""
     keys = Keys.from_settings(settings)
     models = ModelPool(ModelFolder(settings.models), settings.device)
@@ -70,9 +69,10 @@ def create_app(settings: Settings, draining: threading.Event) -> FastAPI:
         responses=DOCUMENTED,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.include_router(published_routes(desk))
-    app.include_router(scoring_routes(desk, Uploads(settings), monitor))
-    app.include_router(status_routes(desk, monitor, draining))
+    # On the app's own router, the busiest first: each level of routing costs every request.
+    add_published_routes(app.router, desk)
+    add_scoring_routes(app.router, desk, Uploads(settings), monitor)
+    add_status_routes(app.router, desk, monitor, is_draining)
     answer_errors(app)
     app.add_middleware(Gateway, keys=keys)
     return app

@@ -19,6 +19,7 @@ DECODERS = {JSON: decode_json, ARROW_STREAM: decode_arrow}
 @dataclass(frozen=True)
 class Body:
     content: bytes
+    digest: str
     media_type: str
     normalized: bool
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
+from blake3 import blake3
 from fastapi import HTTPException, Request
 
 from rankglu.cores import usable_cores
@@ -54,10 +55,11 @@ class Uploads:
         self.room = LARGEST_BODIES_HELD * settings.max_body_bytes
 
     @asynccontextmanager
-    async def body(self, request: Request) -> AsyncIterator[bytes]:
+    async def body(self, request: Request) -> AsyncIterator[tuple[bytes, str]]:
+        """The body and its hash, which is worked out while the rest is still on its way."""
         self._require_within_limit(int(request.headers.get("content-length", 0)))
         chunks: list[bytes] = []
-        size = 0
+        size, digest = 0, blake3()
         try:
             try:
                 with metrics.STAGE_SECONDS.labels("upload").time():
@@ -68,12 +70,13 @@ class Uploads:
                             if self.room < 0:
                                 raise UnavailableError("Too many uploads at once. Retry shortly.")
                             chunks.append(chunk)
+                            digest.update(chunk)
             except TimeoutError:
                 late = f"The body took over {self.settings.upload_seconds:g} s. Send it faster."
                 raise HTTPException(408, late, {"Connection": "close"}) from None
             body = b"".join(chunks)
             chunks.clear()
-            yield body
+            yield body, digest.hexdigest()
         finally:
             self.room += size
 

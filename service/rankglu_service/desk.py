@@ -26,7 +26,6 @@ from rankglu_service.queries import PublishQuery, RankQuery
 
 logger = logging.getLogger(__name__)
 
-HASHED_IN_PLACE = 4 << 20  # bytes; quicker than handing them to a thread
 SATURDAY = 5
 
 
@@ -97,8 +96,7 @@ class Desk:
         if body is None:
             return await self.queue.wait_on(partial(self._from_market, query, scorer))
         _require_trading_day(query.date, self.feed.last_calendar if self.feed else None)
-        job = partial(_from_body, body, scorer)
-        return job() if len(body.content) <= HASHED_IN_PLACE else await self.queue.wait_on(job)
+        return _from_body(body, scorer)
 
     def _from_market(self, query: PublishQuery, scorer: Scorer) -> Input:
         if self.feed is None:
@@ -132,8 +130,7 @@ def _from_body(body: Body, scorer: Scorer) -> Input:
         with _stage("decode"):
             return body.cross_section(scorer.spec)
 
-    digest = blake3(body.content).hexdigest()
-    return Input(f"{body.media_type} {body.normalized} {digest}", cross_section)
+    return Input(f"{body.media_type} {body.normalized} {body.digest}", cross_section)
 
 
 def _require_trading_day(day: date, calendar: Calendar | None) -> None:

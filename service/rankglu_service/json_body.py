@@ -1,5 +1,6 @@
 """The JSON request. `RankRequest` defines it; simdjson only gets to the same answer sooner."""
 
+from collections import deque
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,11 @@ from rankglu.errors import InputError, TooLargeError, first_fault
 from rankglu.features.spec import FeatureSpec
 
 # simdjson's buffers take no null, so a number that float32 cannot hold stands in for it.
-NULL_TEXT, NULL_VALUE = b" 1e99 ", 1e99
+NULL_TEXT, NULL_VALUE = b"1e99", 1e99
 REQUIRED = ["features", "instruments", "market"]
+LARGEST_REUSED = 24 << 20  # bytes; CSI800 fits
+_spare_parser: deque[simdjson.Parser] = deque(maxlen=1)
+_SEPARATES = np.isin(np.arange(256), list(b"[], \t\r\n"))
 
 Numbers = Annotated[list[float | None], Field(fail_fast=True)]
 Names = Annotated[list[str], Field(fail_fast=True)]
@@ -56,10 +60,22 @@ def decode_carefully(body: bytes, spec: FeatureSpec) -> Decoded:
 
 def decode_quickly(body: bytes, spec: FeatureSpec, arrays: int) -> Decoded | None:
     """None for anything out of the ordinary, which is then decided carefully."""
-    marked = body.replace(b"null", NULL_TEXT) if _may_hold_null(body) else body
-    nulls = (len(marked) - len(body)) // (len(NULL_TEXT) - len(b"null"))
     try:
-        document: Any = simdjson.Parser().parse(marked)
+        parser = _spare_parser.pop()
+    except IndexError:
+        parser = simdjson.Parser()
+    decoded = _decode_with(parser, body, spec, arrays)
+    if len(body) <= LARGEST_REUSED:  # reuse spares a third of the time, in page faults
+        _spare_parser.append(parser)
+    return decoded
+
+
+def _decode_with(
+    parser: simdjson.Parser, body: bytes, spec: FeatureSpec, arrays: int
+) -> Decoded | None:
+    marked, nulls = _mark_nulls(body)
+    try:
+        document: Any = parser.parse(marked)
         if sorted(document.keys()) not in (REQUIRED, ["feature_names", *REQUIRED]):
             return None
         names = document["instruments"].as_list()
@@ -86,17 +102,33 @@ def decode_quickly(body: bytes, spec: FeatureSpec, arrays: int) -> Decoded | Non
 
 def _require_modest(body: bytes, spec: FeatureSpec) -> int:
     """Refuse, before any parser builds it, more structure than a request can have. Counts `[`."""
-    text = np.frombuffer(body, np.uint8)
-    arrays, commas = (int(np.count_nonzero(text == ord(mark))) for mark in "[,")
     stocks = MAX_STOCKS + 1
-    if arrays > stocks * (spec.window + 1) or commas > stocks * (spec.window * len(spec.names) + 1):
+    arrays, most_values = _count(body, "["), stocks * (spec.window * len(spec.names) + 1)
+    too_many_values = len(body) > most_values and _count(body, ",") > most_values
+    if arrays > stocks * (spec.window + 1) or too_many_values:
         raise TooLargeError(f"The body holds more than the limit of {MAX_STOCKS} stocks can need.")
     return arrays
 
 
-def _may_hold_null(body: bytes) -> bool:
-    """Finding one byte is twenty times quicker than finding four, and no key has an `l`."""
-    return b"l" in body
+def _count(body: bytes, mark: str) -> int:
+    return int(
+        np.count_nonzero(np.frombuffer(body, np.uint8) == ord(mark))
+    )  # bytes.count is slower
+
+
+def _mark_nulls(body: bytes) -> tuple[bytes | memoryview, int]:
+    """Overwrite each null that stands alone between separators, and count them."""
+    if b"l" not in body:  # no key has one, and one byte is far quicker to find than four
+        return body, 0
+    text = np.frombuffer(body, np.uint8)
+    starts = np.flatnonzero(text[1:-4] == ord("n")) + 1
+    alone = _SEPARATES[text[starts - 1]] & _SEPARATES[text[starts + 4]]
+    for offset, letter in enumerate(b"ull", start=1):
+        alone &= text[starts + offset] == letter
+    marked, starts = text.copy(), starts[alone]
+    for offset, letter in enumerate(NULL_TEXT):
+        marked[starts + offset] = letter
+    return marked.data, len(starts)
 
 
 def _require_shape(instruments: Any, features: Any, market: Any, spec: FeatureSpec) -> None:

@@ -1,5 +1,7 @@
 """Prometheus metrics. No label ever holds a date, an instrument or anything a caller typed."""
 
+import itertools
+
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -42,5 +44,7 @@ MONITOR_UP = Gauge("rankglu_monitor_up", "Whether the figures could be worked ou
 # Alerts on an increase need a series that starts at zero.
 for _result in ("hit", "miss", "shared"):
     CACHE.labels(_result)
+for _method, _status in itertools.product(("GET", "POST", "PUT"), (500, 503, 507)):
+    REQUESTS.labels(_method, "/v1/rank", _status)
 for _kind in ("read", "write", "garbage"):
     CACHE_FAULTS.labels(_kind)

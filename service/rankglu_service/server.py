@@ -1,7 +1,7 @@
 """Running the service in one process, and stopping it without dropping a request."""
 
-import threading
-from types import FrameType
+import signal
+import sys
 
 import uvicorn
 
@@ -12,34 +12,21 @@ from rankglu_service.settings import Settings
 FINISH_SECONDS = 30
 
 
-class DrainingServer(uvicorn.Server):
-    """On a signal: fail /readyz, serve on until balancers have noticed, then finish what is open."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.drain_seconds, self.draining = settings.drain_seconds, threading.Event()
-        config = uvicorn.Config(
-            create_app(settings, self.draining),
-            host=settings.host,
-            port=settings.port,
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            ws="none",
-            timeout_graceful_shutdown=FINISH_SECONDS,
-        )
-        super().__init__(config)
-
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if self.draining.is_set():  # asked twice
-            self.should_exit = self.force_exit = True
-            return
-        self.draining.set()
-        stop = threading.Timer(self.drain_seconds, setattr, (self, "should_exit", True))
-        stop.daemon = True
-        stop.start()
-
-
 def serve(settings: Settings) -> None:
+    """On SIGTERM: fail /readyz, serve on while balancers notice, then finish what is open."""
     log_as_json()
-    DrainingServer(settings).run()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # before uvicorn runs, and after it
+    config = uvicorn.Config(
+        create_app(settings, is_draining=lambda: server.should_exit),
+        host=settings.host,
+        port=settings.port,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_lame_duck=settings.drain_seconds,
+        timeout_graceful_shutdown=FINISH_SECONDS,
+    )
+    server: uvicorn.Server = uvicorn.Server(config)
+    server.run()

@@ -28,7 +28,7 @@ class Settings:
     max_body_mib: int
     upload_seconds: float
     queue_size: int
-    drain_seconds: float
+    drain_seconds: int
 
     @property
     def max_body_bytes(self) -> int:

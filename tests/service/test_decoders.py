@@ -32,7 +32,7 @@ anything = st.recursive(
     | st.booleans()
     | st.floats()
     | st.integers()
-    | st.sampled_from(["null", "[", "A", " 1e99 "]),
+    | st.sampled_from(["null", "[", "A", "1e99", " null "]),
     lambda inner: (
         st.lists(inner, max_size=5) | st.dictionaries(st.text(max_size=2), inner, max_size=2)
     ),
@@ -69,7 +69,7 @@ def test_both_json_decoders_agree_on_edited_text(edits):
         max_size=2,
     )
 )
-@example([("instruments", [0], "null"), ("features", [0, 0, 0], 1e99)])
+@example([("instruments", [0], " null "), ("features", [0, 0, 0], 1e99)])
 @example([("instruments", [0], "["), ("features", [0, 0, 0], [1.0])])
 @example([("features", [0, 0, 0], []), ("features", [0, 0, 1], [1.0, 2.0])])
 def test_both_json_decoders_agree_on_edited_values(replacements):

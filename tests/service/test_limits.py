@@ -41,7 +41,7 @@ def test_bodies_past_the_limits_are_refused(start):
     begin(service, "Content-Length: 100").close()
     assert service.rank(content=b"[" * 5000).status_code == 422
     assert "--data or --demo" in service.rank().json()["detail"]
-    assert service.metric("rankglu_requests_total", status="500") is None
+    assert service.metric("rankglu_requests_total", status="500") == 0
 
 
 def test_6000_stocks_are_scored_and_6001_refused(service, data):
@@ -77,7 +77,7 @@ def test_overload_gives_only_200_and_503_while_probes_answer_and_it_recovers(sta
 
 
 def test_sigterm_fails_readiness_and_finishes_open_requests(start, data):
-    service = start(drain_seconds=1.5)
+    service = start(drain_seconds=2)
     body = json.dumps(json_body(markets.cross_section(data))).encode()
     caller = begin(service, f"Content-Length: {len(body)}")
     caller.sendall(body[:100])

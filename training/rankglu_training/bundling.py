@@ -33,7 +33,7 @@ class Naming:
 def train(market: Market, naming: Naming, recipe: Recipe, bench: Workbench) -> Bundle:
     split = recipe.split(market, naming.universe)
     network = fit(recipe, split, bench).network
-    return _bundle(
+    return make_bundle(
         naming,
         network,
         split,
@@ -55,7 +55,7 @@ def import_checkpoint(
     spec = FeatureSpec()
     network, config = read_checkpoint(path, spec, unstated)
     origin = {"imported": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
-    return _bundle(
+    return make_bundle(
         naming,
         network,
         Split(Dataset.load(market, naming.universe, period, spec, Horizon())),
@@ -66,7 +66,7 @@ def import_checkpoint(
     )
 
 
-def _bundle(naming: Naming, network: nn.Module, split: Split, **provenance: Any) -> Bundle:
+def make_bundle(naming: Naming, network: nn.Module, split: Split, **provenance: Any) -> Bundle:
     data, spec = split.training, split.training.spec
     graph, probe = export(network, spec, data.listed)
     first_day, last_day = data.days[0].date, data.days[-1].date

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -60,7 +61,9 @@ class Dataset:
         market.membership(universe).require_dates()
         history = read_history(market, universe, spec, *period)
         names = history.stocks.instruments
-        listed = trained_on.listed if trained_on else names if tied_to_stocks else None
+        listed = trained_on.listed if trained_on else None
+        if tied_to_stocks:
+            listed = tuple(compress(names, history.is_scored.sum(axis=1)))
         place_of = {name: place for place, name in enumerate(listed or names)}
         places = np.array([place_of.get(name, -1) for name in names])
         usable = history.is_scored & (places >= 0)[:, None]

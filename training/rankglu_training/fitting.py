@@ -177,7 +177,6 @@ def predict(network: nn.Module, data: Dataset) -> Iterator[Floats]:
 
 
 def daily_correlations(scores: Iterable[Floats], data: Dataset) -> list[Correlation]:
-    """A day of equal scores counts as 0, so that all models are compared on the same days."""
     pairs = zip(scores, data.days, strict=True)
     return [correlate(each, day.labels) or Correlation(0.0, 0.0) for each, day in pairs]
 

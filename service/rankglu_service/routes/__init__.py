@@ -1,1 +1,1 @@
-"""The HTTP routes. Each module builds its router around the parts that it needs."""
+"""The HTTP routes. Each module adds its own, given the parts that they need."""

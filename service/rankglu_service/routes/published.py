@@ -27,8 +27,7 @@ class PublishedDates(Value):
     dates: list[PublishedDate]
 
 
-def published_routes(desk: Desk) -> APIRouter:
-    router = APIRouter(tags=["Published"])
+def add_published_routes(router: APIRouter, desk: Desk) -> None:
     # A revision never changes, so neither does its reply.
     replies: dict[tuple[Address, int | None, str], Response] = {}
 
@@ -90,5 +89,3 @@ def published_routes(desk: Desk) -> APIRouter:
         return StreamingResponse(
             render_many(map(desk.rankings.read, wanted), media_type), media_type=media_type
         )
-
-    return router

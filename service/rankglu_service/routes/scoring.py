@@ -19,16 +19,17 @@ from rankglu_service.queries import EXAMPLE_UNIVERSE, PublishQuery, RankQuery
 from rankglu_service.replies import ALSO_AS_TABLES, negotiate, render
 
 
-def scoring_routes(desk: Desk, uploads: Uploads, monitor: Monitor) -> APIRouter:
-    router = APIRouter(tags=["Rank"])
+def add_scoring_routes(router: APIRouter, desk: Desk, uploads: Uploads, monitor: Monitor) -> None:
     request_body = _documented_body(desk)
 
     @asynccontextmanager
     async def body_of(request: Request, query: PublishQuery) -> AsyncIterator[Body | None]:
         desk.models.current_of(query.universe)  # refuse before the upload, not after it
         media_type = request.headers.get("content-type", JSON).partition(";")[0].strip().lower()
-        async with uploads.body(request) as content:
-            yield Body(content, media_type, query.input == "normalized") if content else None
+        async with uploads.body(request) as (content, digest):
+            yield (
+                Body(content, digest, media_type, query.input == "normalized") if content else None
+            )
 
     @router.post(
         "/v1/rank",
@@ -69,8 +70,6 @@ def scoring_routes(desk: Desk, uploads: Uploads, monitor: Monitor) -> APIRouter:
         content = render(record.top(query.top_k), media_type)
         status = 201 if published.is_new else 200
         return Response(content, status, {"Location": address, "X-Cache": "miss"}, media_type)
-
-    return router
 
 
 def _documented_body(desk: Desk) -> dict[str, Any]:

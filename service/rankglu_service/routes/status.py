@@ -1,7 +1,7 @@
 """What the service says of itself: models, monitoring, probes, metrics and the page."""
 
 import datetime
-import threading
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -51,8 +51,9 @@ class Days(Value):
     days: list[datetime.date] = Field(description="The trading days of the service's own data.")
 
 
-def status_routes(desk: Desk, monitor: Monitor, draining: threading.Event) -> APIRouter:
-    router = APIRouter(tags=["Status"])
+def add_status_routes(
+    router: APIRouter, desk: Desk, monitor: Monitor, is_draining: Callable[[], bool]
+) -> None:
 
     def card(scorer: Scorer) -> ModelCard:
         folder, manifest = desk.models.folder, scorer.manifest
@@ -91,7 +92,7 @@ def status_routes(desk: Desk, monitor: Monitor, draining: threading.Event) -> AP
     @router.get("/readyz")
     async def ready() -> dict[str, object]:
         """The port opens only once every model is verified and warm; this fails while draining."""
-        if draining.is_set():
+        if is_draining():
             raise UnavailableError("The service is shutting down.")
         providers = {name: scorer.model.provider for name, scorer in desk.models.current.items()}
         return {"status": "ready", "providers": providers}
@@ -105,4 +106,3 @@ def status_routes(desk: Desk, monitor: Monitor, draining: threading.Event) -> AP
 
     for path in PAGE_FILES:
         router.add_api_route(path, page, include_in_schema=False)
-    return router

@@ -52,15 +52,20 @@ class RankGLU(nn.Module):
         self.pool = Pooling(config.width)
         self.head = HEADS[config.head](config, dropout)
 
-    def forward(self, features: Tensor, market: Tensor) -> Output:
+    def gate(self, market: Tensor) -> Tensor:
         with full_precision(market):
-            gate = features.shape[-1] * torch.softmax(self.market_gate(market) / self.beta, dim=-1)
+            shares = torch.softmax(self.market_gate(market) / self.beta, dim=-1)
+        return self.market_gate.out_features * shares
+
+    def forward(self, features: Tensor, market: Tensor) -> Output:
+        gate = self.gate(market)  # [F]
         # Gating the weights is the same as gating the features, and there are fewer of them.
         x = F.linear(features, self.embed.weight * gate)  # [N, T, D]
         x = self.temporal(x + (self.embed.bias + self.positions).to(x.dtype))
-        x = self.relational(x.transpose(0, 1)).transpose(0, 1)
-        with full_precision(x):
-            return Output(self.head(self.pool(x.float())), gate)
+        x = self.relational(x.transpose(0, 1).contiguous()).transpose(0, 1).contiguous()
+        e = self.pool(x)  # [N, D]
+        with full_precision(e):
+            return Output(self.head(e.float()), gate)
 
 
 class Mixing(nn.Module):
@@ -120,9 +125,13 @@ class Block(nn.Module):
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.ffn1, self.ffn2 = nn.Linear(width, width), nn.Linear(width, width)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def attend(self, x: Tensor) -> Tensor:
         x = self.norm1(x)
-        x = self.norm2(x + self.attention(x))
+        attended: Tensor = self.norm2(x + self.attention(x))
+        return attended
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.attend(x)
         out: Tensor = x + self.dropout(self.ffn2(self.dropout(F.relu(self.ffn1(x)))))
         return out
 
@@ -136,8 +145,8 @@ class Pooling(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         query = self.project(z[:, -1]) @ self.project.weight  # [N, D]; spares projecting each day
-        weights = torch.softmax((z * query[:, None]).sum(dim=-1), dim=-1)  # [N, T]
-        return (z * weights[..., None]).sum(dim=1)
+        weights = torch.softmax(z @ query[..., None], dim=1)  # [N, T, 1]
+        return torch.squeeze(weights.mT @ z, 1)
 
 
 class ResidualGLU(nn.Module):

@@ -1,0 +1,42 @@
+"""Runs us beside each peer on real data, and prints the table in docs/performance.md."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+from benchmarks import evening, load, serving, training
+from benchmarks.bench import Bench
+from benchmarks.timing import HEADER
+from rankglu.allocator import reuse_freed_memory
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(serving.latency, serving.throughput, serving.graph),
+        *(evening.one_day, evening.history, evening.backfill, evening.csv_folder),
+        *(training.step, training.training_memory),
+        *(load.sizes, load.memory, load.faults, load.published),
+    )
+}
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+parser.add_argument("--mlserver", type=Path, default=Path(".venv-mlserver"), help="its environment")
+arguments = parser.parse_args()
+reuse_freed_memory()  # as the command does; the peers in this process get it too
+
+reference = Path(os.environ.get("RANKGLU_REFERENCE_DIR", "../shared")).resolve()
+if not (reference / "data/cn").is_dir():
+    parser.error("set RANKGLU_REFERENCE_DIR to the folder that holds data/cn")
+with tempfile.TemporaryDirectory() as scratch:
+    bench = Bench(
+        reference, Path(scratch), arguments.device, arguments.mlserver.absolute() / "bin/python"
+    )
+    print(HEADER)
+    for name in arguments.only:
+        for row in PARTS[name](bench):
+            print(row, flush=True)

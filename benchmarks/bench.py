@@ -1,0 +1,182 @@
+"""What the benchmarks share: real data, one paper-size network in every form, and servers."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from http.client import HTTPConnection
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.peers.plain_network import plain
+from benchmarks.timing import Work
+from rankglu.bundle import ModelFolder
+from rankglu.client import Windows
+from rankglu.cross_section import CrossSection
+from rankglu.features.panel import Panel, read_history
+from rankglu.features.spec import FeatureSpec
+from rankglu.manifest import probe_input
+from rankglu.market.folder import open_market
+from rankglu.market.market import Market
+from rankglu.runtime import Device
+from rankglu.scorer import Scorer
+from rankglu_training.bundling import Naming, make_bundle
+from rankglu_training.dataset import Split
+from rankglu_training.export import to_onnx
+from rankglu_training.glu.network import RankGLU, RankGLUConfig
+from rankglu_training.settings import Sample
+from tests.support.processes import Server, Service, free_port, wait_until
+
+SPEC = FeatureSpec()
+DAY = date(2022, 12, 30)
+UNIVERSES = ("csi300", "csi800")
+PEERS = Path(__file__).parent / "peers"
+
+
+@dataclass
+class Bench:
+    reference: Path
+    scratch: Path
+    device: Device
+    mlserver_python: Path
+
+    @property
+    def tables(self) -> Path:
+        return self.reference / "data/cn"
+
+    @cached_property
+    def qlib(self) -> Path:
+        converter = self.reference / "data/to_qlib.py"
+        subprocess.run([sys.executable, converter, "cn", self.scratch / "qlib"], check=True)
+        return self.scratch / "qlib"
+
+    @cached_property
+    def market(self) -> Market:
+        return open_market(self.tables)
+
+    @cached_property
+    def split(self) -> Split:
+        sample = Sample(start=date(2019, 1, 1), end=date(2020, 3, 31))
+        return Split.load(self.market, "csi300", SPEC, sample)
+
+    @cached_property
+    def network(self) -> RankGLU:
+        """Table 1's, with seeded weights: time does not depend on their values."""
+        torch.manual_seed(0)
+        return RankGLU(RankGLUConfig(), SPEC).eval()
+
+    @cached_property
+    def models(self) -> Path:
+        folder = ModelFolder(self.scratch / "models")
+        facts = {"recipe": {}, "seeds": (0,), "trained_on": "csi300", "metrics": {}}
+        bundle = make_bundle(Naming("csi300", "paper-size"), self.network, self.split, **facts)
+        for universe in UNIVERSES:
+            folder.add(replace(bundle, universe=universe))
+        return folder.path
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(ModelFolder(self.models).load("csi300"), self.device)
+
+    @cached_property
+    def plain_graph(self) -> Path:
+        path = self.scratch / "plain.onnx"
+        path.write_bytes(to_onnx(plain(self.network), probe_input(SPEC, 11, 0, None)))
+        return path
+
+    def section(self, universe: str) -> CrossSection:
+        history = read_history(self.market, universe, SPEC, DAY, DAY)
+        return Panel.compute(history, SPEC).cross_section(0)
+
+    def arrow(self, stocks: int) -> bytes:
+        """Real CSI800 windows, repeated if more are asked for."""
+        real = self.section("csi800")
+        features = real.features[np.arange(stocks) % len(real.features)]
+        return Windows([f"S{n}" for n in range(stocks)], features, real.market).to_arrow()
+
+    def service(self, **options: object) -> Service:
+        return Service(self.scratch, **{"models": self.models, "device": self.device} | options)
+
+    def stock_fastapi(self) -> Server:
+        port = free_port()
+        command = [sys.executable, "-m", "uvicorn", "stock_fastapi:app", "--app-dir", PEERS]
+        options = ["--port", str(port), "--no-access-log"]
+        return Server(
+            self.scratch, [*command, *options], port, {"PLAIN_GRAPH": str(self.plain_graph)}
+        )
+
+    @contextmanager
+    def mlserver(self, workers: int, threads: int) -> Iterator[tuple[int, int]]:
+        """Its REST and gRPC ports. Logging, metrics and compression are off."""
+        (folder := self.scratch / f"mlserver-{free_port()}").mkdir()
+        rest, grpc = free_port(), free_port()
+        server = {
+            "host": "127.0.0.1",
+            "http_port": rest,
+            "grpc_port": grpc,
+            "debug": False,
+            "parallel_workers": workers,
+            "metrics_endpoint": None,
+            "gzip_enabled": False,
+            "grpc_max_message_length": 1 << 28,
+            "metrics_dir": str(folder / "metrics"),
+            "environments_dir": str(folder / "environments"),
+        }
+        parameters = {"uri": str(self.plain_graph), "extra": {"threads": threads}}
+        model = {
+            "name": "plain",
+            "implementation": "mlserver_model.Plain",
+            "parameters": parameters,
+        }
+        (folder / "settings.json").write_text(json.dumps(server))
+        (folder / "model-settings.json").write_text(json.dumps(model))
+        command = [self.mlserver_python.with_name("mlserver"), "start", folder]
+        with Server(self.scratch, command, rest, {"PYTHONPATH": str(PEERS)}) as running:
+            wait_until(lambda: _answers(rest, "/v2/models/plain/ready"), 90)
+            try:
+                yield rest, grpc
+            finally:
+                running.process.terminate()  # so that it ends its workers
+                running.process.wait(60)
+
+
+_new_dates = map(
+    str, np.busday_offset("2024-01-01", np.arange(200_000))
+)  # past the data: no holidays
+
+
+def rank_path(universe: str = "csi300", *, cached: bool = False) -> Callable[[], str]:
+    """The date is part of the cache's key, so a new one each time makes every request a miss."""
+    return lambda: f"/v1/rank?universe={universe}&date={DAY if cached else next(_new_dates)}"
+
+
+def post(port: int, path: Callable[[], str], body: bytes, media_type: str) -> Work:
+    """One client on one connection, with its body already encoded."""
+    connection = HTTPConnection("127.0.0.1", port)
+    last_used = time.monotonic()
+
+    def call() -> bytes:
+        nonlocal last_used
+        if time.monotonic() - last_used > 2:  # before the server closes it as idle
+            connection.close()
+        connection.request("POST", path(), body, {"Content-Type": media_type})
+        reply = connection.getresponse()
+        content, last_used = reply.read(), time.monotonic()
+        if reply.status != 200:
+            raise RuntimeError(f"{reply.status}: {content[:300]!r}")
+        return content
+
+    return call
+
+
+def _answers(port: int, path: str) -> bool:
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status == 200

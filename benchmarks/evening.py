@@ -1,0 +1,137 @@
+"""From bars to scores: features against pyqlib, the whole command, and a backfill."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks.bench import DAY, SPEC, Bench
+from benchmarks.timing import Row, duration, faster, medians, seconds
+from rankglu.bundle import ModelFolder
+from rankglu.cores import usable_cores
+from rankglu.features.normalizer import Normalizer
+from rankglu.features.panel import Panel, read_history
+from rankglu.market.folder import open_market
+from rankglu.scorer import Scorer
+from rankglu.tables import feature_tables
+from tests.support.processes import succeeds
+
+HISTORY = date(2008, 1, 1), DAY
+BACKFILL = date(2020, 7, 1), DAY
+
+
+def one_day(bench: Bench) -> Iterator[Row]:
+    market = open_market(bench.qlib)
+    first = market.calendar[market.calendar.rows(DAY, DAY).start - SPEC.window + 1]
+    peer = seconds(_qlib(bench, first, DAY))
+
+    def windows() -> object:
+        return bench.scorer.panel(read_history(market, "csi300", SPEC, DAY, DAY)).cross_section(0)
+
+    ours = medians({"ours": windows}, 3, 7)["ours"]
+    yield faster("One csi300 day, from bars to checked windows", ours, "pyqlib", peer, 300)
+    for name, taken in _whole_command(bench, {"Qlib": bench.qlib, "Parquet": bench.tables}).items():
+        yield faster(
+            f"`rankglu rank`, whole process, {name} folder", taken, "pyqlib's features", peer, 15
+        )
+
+
+def csv_folder(bench: Bench) -> Iterator[Row]:
+    """CSI800's members of the day and the indices, a file each, with their whole history."""
+    folder, members = bench.scratch / "csv", bench.section("csi800").instruments
+    (folder / "bars").mkdir(parents=True)
+    (folder / "instruments").symlink_to(bench.tables / "instruments")
+    bars = pd.read_parquet(bench.tables / "bars")
+    wanted = bars[bars.instrument.isin([*members, *SPEC.indices])]
+    for name, own in wanted.groupby("instrument"):
+        pyarrow.csv.write_csv(
+            pa.Table.from_pandas(own, preserve_index=False), folder / f"bars/{name}.csv"
+        )
+    taken = _whole_command(bench, {"csv": folder, "qlib": bench.qlib}, "csi800")
+    work = f"`rankglu rank`, csi800, from {wanted.instrument.nunique()} CSV files of {len(wanted):,} rows"
+    yield _at_most(work, taken["csv"], "from a Qlib folder", taken["qlib"], 3)
+
+
+def history(bench: Bench) -> Iterator[Row]:
+    market, frames = open_market(bench.qlib), []
+    from_qlib = _qlib(bench, *HISTORY)
+    peer = seconds(lambda: frames.append(from_qlib()))
+
+    def panel() -> Panel:
+        return Panel.compute(read_history(market, "csi300", SPEC, *HISTORY), SPEC)
+
+    taken = medians({"ours": panel}, 1, 3)["ours"]
+    yield faster("Alpha158 for all csi300 members, 2008 to 2022", taken, "pyqlib", peer, 25)
+
+    table = pa.concat_tables(feature_tables(panel(), SPEC.names)).to_pandas(date_as_object=False)
+    frame = table.set_index(["instrument", "date"])
+    ours, theirs = (
+        np.ascontiguousarray(f, np.float32) for f in (frame, frames.pop().loc[frame.index])
+    )
+    normalizer = Normalizer.fit(theirs, np.arange(len(theirs)))
+    differs = np.abs(normalizer.apply(ours) - normalizer.apply(theirs)) > 1e-3
+    share = 1 - differs.mean()
+    columns = pd.Series(differs.sum(axis=0), SPEC.names).nlargest(4)
+    detail = f"{differs.sum():,} of {differs.size:,} differ; most in {', '.join(f'{k} ({v})' for k, v in columns.items())}"
+    yield Row(
+        "Normalised values within 1e-3 of pyqlib's",
+        f"{share:.6%}",
+        detail,
+        "",
+        "99.99%",
+        share >= 0.9999,
+    )
+
+
+def backfill(bench: Bench) -> Iterator[Row]:
+    """Inference alone is given its best: as many days at once as there are cores."""
+    period = dict(zip(("start", "end"), BACKFILL, strict=True))
+    scorer = Scorer(ModelFolder(bench.models).load("csi300"), bench.device, threads=1)
+    panel = scorer.panel(read_history(bench.market, "csi300", SPEC, *BACKFILL))
+    days = [scorer.inputs(panel.cross_section(day)) for day in range(len(panel.history.days))]
+    where = {
+        "data": bench.qlib,
+        "universe": "csi300",
+        "models": bench.models,
+        "device": bench.device,
+    }
+    whole = seconds(
+        partial(succeeds, "rank", **where, **period, out=bench.scratch / "backfill.parquet")
+    )
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        alone = seconds(lambda: list(pool.map(scorer.session.run, days)))
+    yield _at_most(
+        f"A backfill of {len(days)} days, whole process", whole, "inference alone", alone, 1.3
+    )
+
+
+def _whole_command(bench: Bench, folders: dict, universe: str = "csi300") -> dict[str, float]:
+    options = {"universe": universe, "date": DAY, "models": bench.models, "device": bench.device}
+    rank = partial(succeeds, "rank", **options, out=bench.scratch / "day.csv")
+    return medians({name: partial(rank, data=path) for name, path in folders.items()}, 1, 5)
+
+
+def _qlib(bench: Bench, start: date, end: date) -> Callable[[], pd.DataFrame]:
+    """Its expression engine alone, with a worker for each core: no processors, no labels."""
+    with warnings.catch_warnings(action="ignore"):
+        import qlib
+        from qlib.contrib.data.handler import Alpha158
+        from qlib.data import D
+
+    qlib.init(provider_uri=str(bench.qlib), kernels=usable_cores(), logging_level="ERROR")
+    expressions, _ = Alpha158.get_feature_config(None)
+    return partial(D.features, D.instruments("csi300"), expressions, str(start), str(end))
+
+
+def _at_most(work: str, ours: float, name: str, base: float, limit: float) -> Row:
+    ratio = ours / base
+    peer = f"{name}, {duration(base)}"
+    return Row(
+        work, duration(ours), peer, f"{ratio:.2f} of its time", f"at most {limit:g}", ratio <= limit
+    )

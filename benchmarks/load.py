@@ -1,0 +1,165 @@
+"""The service under size, repetition, overload and faults. All of it is bounded, on loopback."""
+
+import collections
+import itertools
+import re
+import signal
+import statistics
+import subprocess
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from http.client import HTTPConnection
+
+import numpy as np
+
+from benchmarks.bench import DAY, UNIVERSES, Bench, post, rank_path
+from benchmarks.timing import Row, duration, medians, megabytes, seconds, under
+from rankglu.tables import ARROW_STREAM
+from tests.support.processes import Redis, Service
+
+ARROW = {"Content-Type": ARROW_STREAM}
+QUEUE = 32
+
+
+def sizes(bench: Bench) -> Iterator[Row]:
+    with bench.service(data=bench.tables) as service:
+        for stocks in (30, 300, 800, 3000, 6000):
+            call = post(service.port, rank_path(), bench.arrow(stocks), ARROW_STREAM)
+            taken, peak = (
+                medians({"ours": call}, 1, 3)["ours"],
+                megabytes(service.process.pid, "VmHWM"),
+            )
+            target = "under 1,500 MB" if stocks == 6000 else ""
+            yield Row(
+                f"Arrow request, {stocks:,} stocks",
+                f"{duration(taken)}, peak {peak:,.0f} MB",
+                target=target,
+                met=peak < 1500,
+            )
+
+
+def memory(bench: Bench) -> Iterator[Row]:
+    """Both universes on the Parquet data, which the service holds in memory."""
+    with (
+        Redis(bench.scratch) as redis,
+        bench.service(data=bench.tables, redis_url=redis.url) as service,
+    ):
+        days = iter(bench.market.calendar.days[::-1].astype(str))
+        small = [
+            post(service.port, rank_path(), bench.arrow(n), ARROW_STREAM) for n in range(10, 59)
+        ]
+
+        def requests(count: int) -> float:
+            for number in range(count):
+                if number % 50:
+                    small[number % 50 - 1]()
+                else:
+                    service.rank(
+                        universe=UNIVERSES[number // 50 % 2], date=next(days)
+                    ).raise_for_status()
+            return megabytes(service.process.pid, "VmRSS")
+
+        warm, later = requests(2000), requests(10_000)
+        yield under(
+            "Peak memory with both universes and their data",
+            megabytes(service.process.pid, "VmHWM"),
+            500,
+            "MB",
+        )
+        yield under("Growth over 10,000 uncached requests", later - warm, 10, "MB")
+
+
+def faults(bench: Bench) -> Iterator[Row]:
+    for name, fault in (("killed", signal.SIGKILL), ("stopped", signal.SIGSTOP)):
+        with Redis(bench.scratch) as redis, bench.service(redis_url=redis.url) as service:
+            call = post(service.port, rank_path(), bench.arrow(300), ARROW_STREAM)
+            usual = statistics.median(seconds(call) for _ in range(20))
+            redis.process.send_signal(fault)
+            slowest = max(seconds(call) for _ in range(150))
+            yield under(
+                f"Worst added delay of 150 requests, Redis {name}",
+                (slowest - usual) * 1e3,
+                250,
+                "ms",
+            )
+
+    with bench.service() as service:
+        past_limits = [
+            (b" " * (65 << 20), {}),
+            ((b" " * (1 << 20) for _ in range(65)), {}),
+            (b"[" * (60 << 20), {}),
+            (b'{"a":' * (12 << 20), {}),
+            (bench.arrow(6001), ARROW),
+        ]
+        slowest = max(seconds(partial(_refused, service, *each)) for each in past_limits)
+        yield under(
+            "Slowest refusal: size, chunked size, nesting, stocks", slowest * 1e3, 1000, "ms"
+        )
+        yield from _overload(bench, service)
+
+
+def _refused(service: Service, content: object, headers: dict[str, str]) -> None:
+    if service.rank(content=content, headers=headers).status_code not in (413, 422):
+        raise RuntimeError("input past a limit was not refused")
+
+
+def _overload(bench: Bench, service: Service) -> Iterator[Row]:
+    body, path, clients = bench.arrow(300), rank_path(), 10 * QUEUE
+
+    def client(_: int) -> list[int]:
+        with closing(HTTPConnection("127.0.0.1", service.port, timeout=120)) as connection:
+            statuses = []
+            for _ in range(5):
+                connection.request("POST", path(), body, ARROW)
+                (reply := connection.getresponse()).read()
+                statuses.append(reply.status)
+            return statuses
+
+    with ThreadPoolExecutor(clients) as pool:
+        statuses = collections.Counter(
+            itertools.chain.from_iterable(pool.map(client, range(clients)))
+        )
+    after = seconds(post(service.port, path, body, ARROW_STREAM))
+    counts = ", ".join(f"{count:,} of {status}" for status, count in sorted(statuses.items()))
+    found = (
+        f"{counts}; peak {megabytes(service.process.pid, 'VmHWM'):,.0f} MB; then {duration(after)}"
+    )
+    yield Row(
+        f"{clients} clients on a queue of {QUEUE}",
+        found,
+        target="only 200 and 503",
+        met=set(statuses) <= {200, 503},
+    )
+
+
+def published(bench: Bench) -> Iterator[Row]:
+    with (
+        bench.service(rankings=bench.scratch / "rankings") as service,
+        bench.stock_fastapi() as stock,
+    ):
+        service.rank("PUT", content=bench.arrow(300), headers=ARROW).raise_for_status()
+        urls = (
+            f"{service.url}/v1/rank?universe=csi300&date={DAY}",
+            f"http://127.0.0.1:{stock.port}/empty",
+        )
+        ours, empty = np.median([[_wrk(url) for url in urls] for _ in range(3)], axis=0)
+    peer, ratio = f"empty FastAPI route, {empty:,.0f}/s", ours / empty
+    yield Row(
+        "GET of a published csi300 ranking",
+        f"{ours:,.0f}/s",
+        peer,
+        f"{ratio:.2f}x",
+        "0.67x",
+        ratio >= 2 / 3,
+    )
+
+
+def _wrk(url: str) -> float:
+    report = subprocess.run(
+        ["wrk", "-t1", "-c16", "-d2s", url], capture_output=True, text=True, check=True
+    ).stdout
+    if "Non-2xx" in report:
+        raise RuntimeError(report)
+    return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])

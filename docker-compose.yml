@@ -1,0 +1,78 @@
+# `docker compose up` serves the demo market. For your own:
+#   RANKGLU_DATA=/path/to/data [RANKGLU_MODELS=/path/to/models] docker compose up
+name: rankglu
+
+services:
+  rankglu:
+    build:
+      context: .
+      dockerfile: docker/Dockerfile
+    # The demo is served only if RANKGLU_DATA is unset, never because the data is wrong.
+    entrypoint: ["sh", "-c", '[ -n "$$RANKGLU_DATA" ] || export RANKGLU_DEMO=true; exec rankglu serve']
+    environment:
+      RANKGLU_DATA: ${RANKGLU_DATA:+/data}
+      RANKGLU_ENCODING: ${RANKGLU_ENCODING:-utf-8}
+      RANKGLU_MODELS: /models
+      RANKGLU_RANKINGS: /rankings
+      RANKGLU_REDIS_URL: redis://redis:6379/0
+      RANKGLU_API_KEYS: ${RANKGLU_API_KEYS:-}
+      RANKGLU_ALLOW_ANONYMOUS: "true" # the port below is on loopback alone
+    ports: ["127.0.0.1:8000:8000"]
+    volumes:
+      - { type: bind, source: "${RANKGLU_DATA:-./docker}", target: /data, read_only: true }
+      - { type: bind, source: "${RANKGLU_MODELS:-./models}", target: /models, read_only: true }
+      - rankings:/rankings
+    depends_on:
+      redis: { condition: service_healthy }
+    read_only: true
+    cap_drop: [ALL]
+    stop_grace_period: 40s
+    restart: unless-stopped
+
+  redis:
+    image: redis:7.4-alpine
+    command: ["redis-server", "--save", "", "--maxmemory", "256mb", "--maxmemory-policy", "allkeys-lru"]
+    healthcheck:
+      test: ["CMD", "redis-cli", "ping"]
+      interval: 5s
+    restart: unless-stopped
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./docker/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+    secrets: [metrics_key]
+    healthcheck:
+      test: ["CMD", "wget", "-qO-", "http://127.0.0.1:9090/-/ready"]
+      interval: 10s
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    ports: ["127.0.0.1:3000:3000"]
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboard.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+    volumes:
+      - ./docker/grafana/dashboard.json:/etc/grafana/dashboard.json:ro
+      - ./docker/grafana/datasource.yml:/etc/grafana/provisioning/datasources/prometheus.yml:ro
+    healthcheck:
+      test: ["CMD", "wget", "-qO-", "http://127.0.0.1:3000/api/health"]
+      interval: 10s
+    restart: unless-stopped
+
+secrets:
+  # With API keys set, Prometheus needs one to read /metrics.
+  metrics_key:
+    file: ${RANKGLU_METRICS_KEY_FILE:-./docker/prometheus/no-key}
+
+volumes:
+  rankings:
+  prometheus:

@@ -1,0 +1,133 @@
+import json
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+from scipy import stats
+
+from rankglu.errors import DataError, InputError
+from rankglu.market.folder import open_market
+from rankglu.predictions import prediction_frame
+from rankglu_training.evaluation import top_five
+from rankglu_training.evaluation.backtest import backtest, price_limits
+from rankglu_training.evaluation.run import evaluate
+from rankglu_training.evaluation.statistics import newey_west
+from support import markets
+from support.markets import DAYS, LAST, STOCKS
+from support.processes import program, succeeds
+
+START = date(2022, 10, 10)
+
+
+@pytest.fixture(scope="module")
+def evaluated(data, trained_models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("evaluation")
+    where = {
+        "data": data,
+        "universe": "csi300",
+        "models": trained_models,
+        "start": START,
+        "end": LAST,
+    }
+    printed = succeeds(
+        "evaluate", **where, baselines=True, out=folder / "f.json", report=folder / "r.html"
+    )
+    return printed, json.loads((folder / "f.json").read_text()), folder / "r.html"
+
+
+def test_a_days_figures_follow_their_definitions(evaluated, scorer, data, bars):
+    _, figures, _ = evaluated
+    close, row = bars.pivot(index="date", columns="instrument", values="close"), DAYS.index(START)
+    day = pd.DataFrame({"score": markets.scores_of(markets.ranking(scorer, data, START))})
+    day["label"], day["next"] = (
+        close.iloc[row + 5] / close.iloc[row + 1] - 1,
+        close.iloc[row + 1] / close.iloc[row] - 1,
+    )
+    known, found = day.dropna(), figures["days"][str(START)]
+    assert found["ic"] == pytest.approx(stats.pearsonr(known.score, known.label)[0], abs=1e-5)
+    assert found["rank_ic"] == pytest.approx(stats.spearmanr(known.score, known.label)[0])
+    assert found["top_five"] == pytest.approx(day["next"].head(5).fillna(0).mean(), abs=1e-6)
+    assert found["Q5"] == pytest.approx(
+        day.label.head(len(day) // 5).mean() - day.label.mean(), abs=1e-6
+    )
+
+
+def test_the_summary_stands_beside_baselines_costs_and_chance(evaluated):
+    printed, figures, _ = evaluated
+    ic, overall = pd.DataFrame(figures["days"]).loc["ic"], figures["overall"]["csi300/v1"]
+    assert len(ic) == len(DAYS) - DAYS.index(START) - 5
+    assert (overall["IC"], overall["ICIR"]) == pytest.approx(
+        (ic.mean(), ic.mean() / ic.std(ddof=0))
+    )
+    assert f"{overall['IC']:.4f}" in printed
+    assert list(figures["overall"]) == ["csi300/v1", "ridge", "lightgbm"]
+    paid, free = (
+        figures["backtest"][f"csi300/v1, {k}"]["excess_return"] for k in ("with costs", "without")
+    )
+    assert paid < free
+    chance = figures["top_five"]
+    gap = chance["random picks, mean"]["return"] - chance["holding everything"]["return"]
+    assert abs(gap) < chance["random picks, spread"]["return"] / 5
+
+
+def test_the_report_stands_alone_in_a_browser(evaluated):
+    path, requested = program("chromium", "chromium-browser", "google-chrome"), []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=path).new_page()
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto(evaluated[2].as_uri())
+        widths = page.eval_on_selector_all("img", "images => images.map(each => each.naturalWidth)")
+        assert [width > 500 for width in widths] == [True] * 4
+        assert page.locator("table").count() == 5
+    assert requested == [evaluated[2].as_uri()]
+
+
+def test_training_days_and_unlabelled_days_are_no_test(data, scorer):
+    options = {"backtest": False, "baselines": False}
+    with pytest.raises(InputError, match="those are training days"):
+        evaluate(open_market(data), scorer, (markets.TRAINED_TO, LAST), **options)
+    with pytest.raises(DataError, match="has labels yet"):
+        evaluate(open_market(data), scorer, (DAYS[-3], LAST), **options)
+
+
+def test_topk_dropout_trades_the_next_close_and_cannot_buy_at_the_limit(tmp_path):
+    days, stocks = DAYS[:4], STOCKS[:31]
+    close = pd.DataFrame(10.0, index=days, columns=stocks)
+    close.loc[days[1] :, stocks[0]] = (
+        11.0  # the favourite is locked at its limit when it would be bought
+    )
+    close.loc[days[2] :, stocks[0]] = 12.1
+    close.loc[days[2] :, stocks[1:]] = 10.1
+    bars = close.stack().rename("close").rename_axis(["date", "instrument"]).reset_index()
+    market = open_market(markets.write_tables(tmp_path, bars.assign(volume=1e9)))
+    scores = prediction_frame(bars.assign(score=-bars.instrument.map(stocks.index)))
+    report = backtest(market, scores, pd.Series(0.0, pd.DatetimeIndex(days).as_unit("ns")))
+    assert report["return"].iloc[0] == pytest.approx(0, abs=1e-9)
+    assert report["cost"].iloc[0] == pytest.approx(0.95 * 0.0005)  # Qlib keeps 5% in cash
+    assert report["return"].iloc[1] == pytest.approx(0.95 * 0.01, rel=1e-3)
+
+
+def test_price_limits_go_by_board_and_date():
+    days = np.array(["2020-08-21", "2020-08-24"], "datetime64[D]")
+    limits = price_limits(["SH600000", "SZ300750", "SH688981", "AAPL"], days)
+    assert limits.tolist() == [[0.1, 0.1], [0.1, 0.2], [0.2, 0.2], [np.inf, np.inf]]
+
+
+def test_intervals_widen_for_overlapping_labels():
+    daily = np.convolve(np.random.default_rng(0).normal(size=5000), np.ones(4), "valid")
+    mean = newey_west(daily)
+    assert (mean.high - mean.value) / (1.96 * stats.sem(daily)) == pytest.approx(1.78, abs=0.1)
+
+
+def test_ndcg_and_sharpe():
+    returns = np.array([0.03, -0.02, 0.01, 0.0, 0.02, np.nan, 0.04])
+
+    def ndcg(scores):
+        return top_five.ndcg(top_five.picked_returns(scores, returns), returns)
+
+    assert ndcg(np.nan_to_num(returns)) == pytest.approx(1)
+    ideal = 0.04 + 0.03 / np.log2(3) + 0.02 / 2 + 0.01 / np.log2(5)
+    assert ndcg(-np.arange(7.0)) == pytest.approx((0.03 + 0.01 / 2 + 0.02 / np.log2(6)) / ideal)
+    assert top_five.sharpe(np.array([0.02, 0.0])) == pytest.approx(15.87, abs=0.01)
