@@ -75,7 +75,7 @@ class Bench:
     @cached_property
     def models(self) -> Path:
         folder = ModelFolder(self.scratch / "models")
-        facts = {"recipe": {}, "seeds": (0,), "trained_on": "csi300", "metrics": {}}
+        facts = {"recipe": {}, "seeds": (0,), "metrics": {}}
         bundle = make_bundle(Naming("csi300", "paper-size"), self.network, self.split, **facts)
         for universe in UNIVERSES:
             folder.add(replace(bundle, universe=universe))

@@ -54,7 +54,8 @@ def csv_folder(bench: Bench) -> Iterator[Row]:
             pa.Table.from_pandas(own, preserve_index=False), folder / f"bars/{name}.csv"
         )
     taken = _whole_command(bench, {"csv": folder, "qlib": bench.qlib}, "csi800")
-    work = f"`rankglu rank`, csi800, from {wanted.instrument.nunique()} CSV files of {len(wanted):,} rows"
+    files = f"{wanted.instrument.nunique()} CSV files of {len(wanted):,} rows"
+    work = f"`rankglu rank`, csi800, from {files}"
     yield _at_most(work, taken["csv"], "from a Qlib folder", taken["qlib"], 3)
 
 
@@ -78,7 +79,8 @@ def history(bench: Bench) -> Iterator[Row]:
     differs = np.abs(normalizer.apply(ours) - normalizer.apply(theirs)) > 1e-3
     share = 1 - differs.mean()
     columns = pd.Series(differs.sum(axis=0), SPEC.names).nlargest(4)
-    detail = f"{differs.sum():,} of {differs.size:,} differ; most in {', '.join(f'{k} ({v})' for k, v in columns.items())}"
+    most = ", ".join(f"{name} ({count})" for name, count in columns.items())
+    detail = f"{differs.sum():,} of {differs.size:,} differ; most in {most}"
     yield Row(
         "Normalised values within 1e-3 of pyqlib's",
         f"{share:.6%}",

@@ -33,7 +33,7 @@ class Audit:
         for (level, _), findings in sorted(kinds.items()):
             shown = findings[-(days_per_fault or 0) :]
             if earlier := len(findings) - len(shown):
-                yield f"  {level}  The next fault is also on {earlier} earlier days; --all lists them."
+                yield f"  {level}  The next is also on {earlier} earlier days; --all lists them."
             yield from (f"  {level}  {finding}" for finding in shown)
 
 

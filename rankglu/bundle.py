@@ -101,7 +101,7 @@ class ModelFolder:
             raise InputError(f"{version!r} is reserved. Choose another --version.")
         if folder.exists():
             raise ConflictError(
-                f"{universe}/{version} exists, and a version never changes. Choose another --version."
+                f"{universe}/{version} exists, and a version never changes. Give a new --version."
             )
         return folder
 

@@ -69,7 +69,7 @@ class Windows:
 
 
 class Client:
-    """Rankings come as frames of date, instrument, score and rank; `attrs` holds the other facts."""
+    """Rankings come as frames of date, instrument, score and rank; `attrs` holds the rest."""
 
     def __init__(
         self,

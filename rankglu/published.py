@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from rankglu.drift import Drift
 from rankglu.errors import ConflictError, InputError, NotFoundError, StorageError, first_fault
-from rankglu.files import locked, write_whole
+from rankglu.files import locked, sync, write_whole
 from rankglu.ranking import Ranking
 from rankglu.values import safe_name
 
@@ -56,6 +56,7 @@ class PublishedRankings:
                 if revision and _same(
                     newest := self.read(Address(universe, day, revision)), ranking
                 ):
+                    sync(self.folder / universe / day)  # its writer may have died first
                     return newest, False
                 self._require_fresh(ranking)
                 now = datetime.datetime.now(datetime.UTC)

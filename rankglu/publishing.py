@@ -1,4 +1,4 @@
-"""Publishing a ranking, and scoring a challenger in its shadow. The service and the command share it."""
+"""Publishing a ranking, and scoring a challenger in its shadow."""
 
 from collections.abc import Callable
 from datetime import date

@@ -15,7 +15,6 @@ import onnxruntime as ort
 Device = Literal["auto", "cpu", "cuda"]
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 FATAL_ONLY = 4  # its own log is noise; failures reach us as exceptions
-RELEASE_MEMORY_ABOVE = 1000  # stocks
 
 
 class Session:
@@ -38,12 +37,9 @@ class Session:
                 "and the `cuda` extra of this package. To use the processor, pass --device cpu."
             )
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
-        self._releasing = ort.RunOptions()
-        self._releasing.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
     def run(self, inputs: Inputs) -> dict[str, Floats]:
-        options = self._releasing if len(inputs["features"]) > RELEASE_MEMORY_ABOVE else None
-        values = self._session.run(None, inputs, options)
+        values = self._session.run(None, inputs)
         return dict(zip(self.outputs, values, strict=True))
 
 
@@ -59,6 +55,7 @@ def _has_nvidia_driver() -> bool:
 def _options(threads: int) -> ort.SessionOptions:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = False  # each model would keep its own peak for ever
     options.enable_mem_pattern = False  # it keeps a plan for every number of stocks ever seen
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between requests
     return options

@@ -164,7 +164,8 @@ def _add(folder: "ModelFolder", bundle: "Bundle") -> None:
         print(f"{name}: {value:.4f}")
     if folder.current(universe) != version:
         print(
-            f"To serve it: rankglu models promote {version} --universe {universe} --models {folder.path}"
+            f"To serve it: rankglu models promote {version} "
+            f"--universe {universe} --models {folder.path}"
         )
 
 

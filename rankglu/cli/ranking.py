@@ -67,6 +67,8 @@ def rank(
         )
     if out:
         write_tables(out, map(score_table, ranked))
+        if first == last and (skipped := panel.cross_section(0).skipped):
+            logger.warning("Skipped for lack of a bar: %s.", ", ".join(name for name, _ in skipped))
     else:
         _show(ranked)
 

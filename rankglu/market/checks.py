@@ -120,7 +120,7 @@ class Inspection:
         young = self.traded & self.is_member & (self.stocks.age < self.history.lead)
         yield from self._report(
             young & self._most(young, (self.traded & self.is_member).sum(axis=0)),
-            f"most stocks have less than the {self.history.lead + 1} days of bars that features need",
+            f"most stocks have less than the {self.history.lead + 1} days that features need",
             "Add earlier bars, or choose a later date.",
             Reach.DAY,
         )

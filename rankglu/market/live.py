@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
+from rankglu.allocator import release_freed_memory
 from rankglu.errors import DataError, UnavailableError
 from rankglu.market.calendar import Calendar
 from rankglu.market.folder import DataFolder, Stamp
@@ -66,6 +67,7 @@ class LiveFolder:
                 self._opened = None  # free the old bars first
                 self._opened = stamp, self.folder.open()
                 self.last_calendar = self._opened[1].calendar
+                release_freed_memory()
             return self._opened[1]
 
     def _stamp(self) -> Stamp:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from rankglu.allocator import release_freed_memory
 from rankglu.arrays import Floats, Integers
 from rankglu.errors import DataError, some_of
 from rankglu.instruments import is_chinese_index, other_spelling
@@ -103,6 +104,7 @@ class TableBars:
                 file.values.setdefault("multiplier", np.full(len(file.day), unstated, np.float32))
 
         for name in sorted({name for file in files for name in file.values}):
+            release_freed_memory()
             merged = self.values[name] = np.full(size, np.nan, dtype=np.float32)
             columns = [
                 (slot, file.values.pop(name)[kept])

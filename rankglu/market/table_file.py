@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -23,7 +24,8 @@ NO_HEADER = (
     "it has no header that names a date and a close column. If it holds no bars, move it; "
     "if its names are Chinese, try --encoding gbk"
 )
-MISSING = ["", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "-", "--"]
+MISSING = ["", " ", "n/a", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "-", "--"]
+YFINANCE_HEADER = re.compile(r"Price(,.*\n)Ticker,.*\nDate,*\n")  # three lines for one
 KEYS = ("date", "instrument")
 
 
@@ -60,6 +62,8 @@ def _read_parquet(path: Path) -> tuple[pa.Table, Layout]:
 
 def _read_csv(path: Path, encoding: str) -> tuple[pa.Table, Layout]:
     text = read_text(path, encoding)
+    if stacked := YFINANCE_HEADER.match(text):
+        text = f"Date{stacked[1]}{text[stacked.end() :]}"
     start, delimiter, layout = _find_header(text)
     types = {name: pa.float64() for name in layout.columns.values()}
     types |= {layout.columns[key]: pa.string() for key in KEYS if key in layout.columns}

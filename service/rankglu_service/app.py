@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -52,8 +53,10 @@ def create_app(settings: Settings, is_draining: Callable[[], bool]) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         chores = [
-            asyncio.create_task(_repeat(models.refresh, MODEL_POLL_SECONDS, asyncio.Event())),
-            asyncio.create_task(_repeat(monitor.refresh, MONITOR_SECONDS, monitor.outdated)),
+            _repeat(partial(asyncio.to_thread, models.refresh), MODEL_POLL_SECONDS),
+            _repeat(partial(asyncio.to_thread, monitor.refresh), MONITOR_SECONDS, monitor.outdated),
+            # Keeps rankglu_cache_up true for a desk that sends one request a day.
+            _repeat(partial(desk.cache.store.get, "heartbeat"), MONITOR_SECONDS),
         ]
         yield
         for chore in chores:
@@ -93,12 +96,17 @@ def _market_feed(settings: Settings, models: ModelPool) -> MarketFeed | None:
     return feed
 
 
-async def _repeat(chore: Callable[[], None], seconds: float, sooner: asyncio.Event) -> None:
-    while True:
-        sooner.clear()
-        try:
-            await asyncio.to_thread(chore)
-        except Exception:
-            logger.exception("A background task failed, and will be tried again.")
-        with suppress(TimeoutError):
-            await asyncio.wait_for(sooner.wait(), seconds)
+def _repeat(
+    chore: Callable[[], Awaitable[object]], seconds: float, sooner: asyncio.Event | None = None
+) -> asyncio.Task[None]:
+    async def forever(due: asyncio.Event) -> None:
+        while True:
+            due.clear()
+            try:
+                await chore()
+            except Exception:
+                logger.exception("A background task failed, and will be tried again.")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(due.wait(), seconds)
+
+    return asyncio.create_task(forever(sooner or asyncio.Event()))

@@ -1,4 +1,4 @@
-"""The limits that keep an overloaded service small and responsive: a queue, and room for uploads."""
+"""What keeps an overloaded service small and responsive: a queue, and room for uploads."""
 
 import asyncio
 import contextvars

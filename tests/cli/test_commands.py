@@ -94,7 +94,8 @@ def test_ranking_loads_neither_torch_nor_a_web_framework_and_telemetry_is_off(wh
     script = (
         "import os, sys; os.environ.pop('ORT_DISABLE_TELEMETRY'); from rankglu.cli import app;"
         "app(sys.argv[1:], standalone_mode=False);"
-        "print({'torch', 'qlib', 'fastapi'} & set(sys.modules), os.environ['ORT_DISABLE_TELEMETRY'])"
+        "heavy = {'torch', 'qlib', 'fastapi'} & set(sys.modules);"
+        "print(heavy, os.environ['ORT_DISABLE_TELEMETRY'])"
     )
     options = [f"--{name}={value}" for name, value in (where | {"date": LAST}).items()]
     printed = subprocess.check_output([sys.executable, "-c", script, "rank", *options], text=True)

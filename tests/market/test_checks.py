@@ -43,23 +43,41 @@ def split(bars):
 
 FAULTS = {
     "late file": (lambda b: b[~on(b, LAST, STOCKS[::3])], "2022-12-30: too many stocks lack a bar"),
-    "late file last week": (lambda b: b[~on(b, DAYS[-6])], "2022-12-23: too many stocks lack a bar"),
-    "file cut short": (lambda b: b[~on(b, LAST, STOCKS[-9:])], "the last stocks in order lack a bar"),
+    "late file last week": (
+        lambda b: b[~on(b, DAYS[-6])],
+        "2022-12-23: too many stocks lack a bar",
+    ),
+    "file cut short": (
+        lambda b: b[~on(b, LAST, STOCKS[-9:])],
+        "the last stocks in order lack a bar",
+    ),
     "no index": (lambda b: b[~on(b, LAST, ["SH000905"])], "an index has no bar (SH000905)"),
     "no amount": (lambda b: b.drop(columns=["amount", "vwap"]), "no amount"),
     "no open": (lambda b: b.drop(columns="open"), "bars have no open"),
-    "no vwap today": (lambda b: scaled(b, on(b, LAST), vwap=np.nan, amount=np.nan), "bars have no vwap"),
+    "no vwap today": (
+        lambda b: scaled(b, on(b, LAST), vwap=np.nan, amount=np.nan),
+        "bars have no vwap",
+    ),
     "volume in lots": (lambda b: scaled(b, on(b, LAST), volume=0.01), "changes its unit"),
     "one stock in lots": (lambda b: scaled(b, on(b, LAST, STOCKS[:1]), volume=0.01), "(SH600000)"),
-    "amount in thousands": (lambda b: scaled(b, b.date >= DAYS[0], amount=1e-3).drop(columns="vwap"), "vwap lies outside"),
-    "index in thousands": (lambda b: scaled(b, on(b, LAST, ["SH000300"]), amount=1e-3), "index's amount changes"),
+    "amount in thousands": (
+        lambda b: scaled(b, b.date >= DAYS[0], amount=1e-3).drop(columns="vwap"),
+        "vwap lies outside",
+    ),
+    "index in thousands": (
+        lambda b: scaled(b, on(b, LAST, ["SH000300"]), amount=1e-3),
+        "index's amount changes",
+    ),
     "yesterday again": (repeated, "repeat the day before"),
     "conflict": (conflicting, "2022-12-20: there are conflicting duplicates (SH600000)"),
     "unadjusted": (split, "2022-12-20: prices look unadjusted"),
     "impossible": (lambda b: scaled(b, on(b, LAST), open=1.15), "impossible"),
-    "a missing month": (lambda b: b[[day.month != 11 for day in b.date]], "days since 2022-10-31 are missing"),
+    "a missing month": (
+        lambda b: b[[day.month != 11 for day in b.date]],
+        "days since 2022-10-31 are missing",
+    ),
     "short history": (lambda b: b[b.date >= DAYS[-40]], "less than the 68 days"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("spoil", "cause"), FAULTS.values(), ids=FAULTS)

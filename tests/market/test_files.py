@@ -102,7 +102,12 @@ def test_each_vendors_layout(folder, bars, same_as_clean, vendor, form):
 
 def test_yahoo_is_adjusted_but_lacks_what_the_model_needs(folder, bars, data, scorer):
     for ticker, own in yahoo(unadjusted(bars)).groupby("Ticker"):
-        own.drop(columns="Ticker").to_csv(folder / f"bars/{ticker}.csv", index=False)
+        table = own.drop(columns="Ticker").set_index("Date")
+        if ticker.endswith("SZ"):  # as yfinance's download() gives it
+            table.columns = pd.MultiIndex.from_product(
+                [table.columns, [ticker]], names=["Price", "Ticker"]
+            )
+        table.to_csv(folder / f"bars/{ticker}.csv")
     with pytest.raises(DataError, match="no amount"):
         markets.ranking(scorer, folder)
     spec = FeatureSpec(vwap=False, activity="volume")

@@ -21,8 +21,8 @@ VALID = {"instruments": ["A", "B"], "features": FEATURES.tolist(), "market": [0.
 VALID_TEXT = json.dumps(VALID).encode()
 VALID_ARROW = Windows(["A", "B"], FEATURES, np.zeros(21)).to_arrow()
 
-PIECES = [b"", b"null", b"1e99", b"true", b'"1"', b"[", b"]", b"[]", b"[1]", b"{}", b",", b"-", b"0", b"NaN",
-          b"\\", b'"', b"\xff", b"1e999", b"9" * 30, b' "market": [],', b'"feature_names": null,']  # fmt: skip
+PIECES = [b"", b' "market": [],', b'"feature_names": null,', b"9" * 30, b"\xff"]
+PIECES += rb'''null 1e99 1e999 true NaN "1" [ ] [] [1] {} , - 0 \ "'''.split()
 edits = st.lists(
     st.tuples(st.integers(0, len(VALID_TEXT)), st.integers(0, 4), st.sampled_from(PIECES)),
     max_size=3,

@@ -151,14 +151,22 @@ def test_a_full_disk_refuses_and_damages_nothing(start, rankings, variant):
 
 def test_a_ranking_stored_in_format_1_opens_whole(rankings):
     stored = {
-        "universe": "csi300", "date": "2022-12-30", "source": "data",
+        "universe": "csi300",
+        "date": "2022-12-30",
+        "source": "data",
         "model": {"version": "v1", "sha256": "ab", "provider": "CPUExecutionProvider"},
-        "input_sha256": "cd", "in_sample": False,
-        "scores": [{"instrument": "A", "score": 1.0, "rank": 1}, {"instrument": "B", "score": -1.0, "rank": 2}],
+        "input_sha256": "cd",
+        "in_sample": False,
+        "scores": [
+            {"instrument": "A", "score": 1.0, "rank": 1},
+            {"instrument": "B", "score": -1.0, "rank": 2},
+        ],
         "skipped": [{"instrument": "C", "reason": "no bar on this date"}],
-        "format": 1, "revision": 1, "published_at": "2022-12-30T10:00:00Z",
+        "format": 1,
+        "revision": 1,
+        "published_at": "2022-12-30T10:00:00Z",
         "drift": {"shift": 0.3, "clipped": 0.02, "missing": 0.0, "largest": {"KMID": 0.9}},
-    }  # fmt: skip
+    }
     (rankings / "csi300/2022-12-30").mkdir(parents=True)
     (rankings / "csi300/2022-12-30/1.json").write_text(json.dumps(stored))
     store = PublishedRankings(rankings)

@@ -39,7 +39,6 @@ def train(market: Market, naming: Naming, recipe: Recipe, bench: Workbench) -> B
         split,
         recipe=recipe.model_dump(mode="json"),
         seeds=tuple(recipe.seeds),
-        trained_on=recipe.sample.universe or naming.universe,
         metrics={"validation_ic": mean_ic(network, split.validation)} if split.validation else {},
     )
 
@@ -61,7 +60,6 @@ def import_checkpoint(
         Split(Dataset.load(market, naming.universe, period, spec, Horizon())),
         recipe=origin | {"network": config.model_dump(mode="json")},
         seeds=(),
-        trained_on=naming.universe,
         metrics={},
     )
 
@@ -77,6 +75,7 @@ def make_bundle(naming: Naming, network: nn.Module, split: Split, **provenance: 
         market_names=spec.market_names,
         normalizer=data.normalizers[0],
         market_normalizer=data.normalizers[1],
+        trained_on=data.universe,
         horizon=data.horizon,
         instruments=data.listed,
         dates=Dates(first_day=first_day, last_day=last_day, last_label_day=split.last_label_day),

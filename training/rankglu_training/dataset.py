@@ -1,5 +1,6 @@
 """Labelled days, ready for a network. A day holds one date's stocks and never anything else."""
 
+import logging
 from dataclasses import dataclass
 from datetime import date
 from itertools import compress
@@ -19,6 +20,8 @@ from rankglu.market.market import Market
 from rankglu.scores import average_ranks, csnorm
 from rankglu_training.settings import Sample
 
+logger = logging.getLogger(__name__)
+
 FEWEST_LABELS = 3
 ROWS_AT_A_TIME = 4096
 
@@ -36,6 +39,7 @@ class Day:
 
 @dataclass(frozen=True)
 class Dataset:
+    universe: str
     spec: FeatureSpec
     horizon: Horizon
     days: list[Day]
@@ -88,6 +92,7 @@ class Dataset:
             return Day(history.days[d], starts, places[stocks], states[d], returns[stocks, d])
 
         return cls(
+            universe=universe,
             spec=spec,
             horizon=horizon,
             days=[day(d) for d in labelled],
@@ -136,7 +141,10 @@ class Split:
         *,
         tied_to_stocks: bool = False,
     ) -> Self:
-        universe = sample.universe or universe
+        if sample.universe in market.universes:
+            universe = sample.universe
+        elif sample.universe:
+            logger.warning("The data has no %s, so %s trains on itself.", sample.universe, universe)
         first, *rest = split_periods(market, universe, spec, sample)
         data = Dataset.load(
             market, universe, first, spec, sample.horizon, tied_to_stocks=tied_to_stocks

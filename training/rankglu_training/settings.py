@@ -12,7 +12,7 @@ from rankglu.values import Value
 class Sample(Value):
     """What is learned from."""
 
-    universe: str | None = None  # to train on, if not the one that the model will rank
+    universe: str | None = None  # a wider one to train on, if the data has it
     start: date | None = None  # default: as early as the data allows
     end: date | None = None  # no label, for training or validation, reaches past it
     validation_start: date | None = None  # days from here on are held out

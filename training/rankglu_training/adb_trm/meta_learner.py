@@ -49,5 +49,5 @@ class Branch(nn.Module):
 
 
 def standardised(values: Tensor) -> Tensor:
-    """Across stocks. The outer loss is least when all stocks look alike, and this rules that out."""
+    """Across stocks. The outer loss is least when all stocks look alike; this rules that out."""
     return (values - values.mean(dim=0)) / values.var(dim=0, correction=0).clamp(min=1e-16).sqrt()

@@ -19,6 +19,7 @@ from rankglu_training.evaluation.tables import heading, tables
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 68rem; margin: 2rem auto;
        padding: 0 1rem }
+h1 { font-size: 1.4rem }
 h2 { font-size: 1rem; margin: 1.8rem 0 .4rem }
 .plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(24rem, 1fr)); gap: 1rem }
 img { width: 100% }
@@ -38,7 +39,8 @@ def as_html(result: Evaluation) -> str:
         plots["Value of the top-30 portfolio"] = _equity
     images = "".join(_image(title, draw, result) for title, draw in plots.items())
     sections = "".join(
-        f"<h2>{escape(title)}</h2>{table.to_html(float_format='{:.4f}'.format, na_rep='-', border=0)}"
+        f"<h2>{escape(title)}</h2>"
+        + table.to_html(float_format="{:.4f}".format, na_rep="-", border=0)
         for title, table in tables(result).values()
     )
     title, dates = escape(heading(result)), result.manifest.dates

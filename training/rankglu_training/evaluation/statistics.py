@@ -1,4 +1,4 @@
-"""Uncertainty of a mean of daily figures. Labels overlap, so neighbouring days are not independent."""
+"""Uncertainty of a mean of daily figures. Labels overlap, so days are not independent."""
 
 import math
 from typing import NamedTuple

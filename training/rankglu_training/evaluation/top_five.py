@@ -13,7 +13,7 @@ _DISCOUNTS = 1 / np.log2(np.arange(PICKS) + 2)
 
 
 def picked_returns(scores: Floats, returns: Floats) -> Floats:
-    """Best first. The picks are made without a look at tomorrow; one that then has no bar earns 0."""
+    """Best first. Picking never looks at tomorrow, so a pick may have no bar then; it earns 0."""
     return np.nan_to_num(returns[np.argsort(-scores, kind="stable")[:PICKS]])
 
 

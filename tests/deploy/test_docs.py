@@ -1,0 +1,82 @@
+"""The docs' commands, run as they are written."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from rankglu.bundle import SHIPPED, ModelFolder
+from rankglu.published import PublishedRankings
+from rankglu.scorer import Scorer
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*/README.md")]
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_readmes_curl_line_is_answered_by_the_demo(start):
+    (line,) = re.findall(r"^curl .*", (ROOT / "README.md").read_text(), re.MULTILINE)
+    service = start(demo=True, models=SHIPPED)
+    printed = subprocess.check_output(
+        line.replace("http://127.0.0.1:8000", service.url), shell=True
+    )
+    assert json.loads(printed)["source"] == "demo"
+    assert np.std([row["score"] for row in service.rank().json()["scores"]]) == pytest.approx(1)
+
+
+def test_the_cron_line_publishes(tmp_path, data, trained_models):
+    command = block("docs/evening.md", "cron").split(maxsplit=5)[5].replace(r"\%", "%")
+    command = command.replace("/srv/market", str(data)).replace("/srv", str(tmp_path))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "RANKGLU_MODELS": str(trained_models)}
+    subprocess.run(f"date() {{ echo 2022-12-30; }}; {command}", shell=True, env=env, check=True)
+    assert PublishedRankings(tmp_path / "rankings").dates("csi300") == ["2022-12-30"]
+    assert (
+        (tmp_path / "latest.csv").read_text().startswith("date,instrument,score,rank\n2022-12-30,")
+    )
+
+
+def test_the_python_snippet_publishes(start, data, tmp_path):
+    service = start(data=data, rankings=tmp_path / "rankings")
+    script = block("docs/evening.md", "python").replace("http://127.0.0.1:8000", service.url)
+    script = script.replace("date.today()", "date(2022, 12, 30)")
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert service.rank("GET").json()["scores"][0]["instrument"] in printed
+
+
+def test_every_alert_has_a_response():
+    (group,) = yaml.safe_load((ROOT / "docker/prometheus/alerts.yml").read_text())["groups"]
+    documented = re.findall(
+        r"^\| `(RankGLU\w+)`", (ROOT / "docs/operations.md").read_text(), re.MULTILINE
+    )
+    assert documented == [rule["alert"] for rule in group["rules"]]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", each.replace(" ", "-")) for each in headings]
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(SHIPPED.glob("*/*/")), ids=lambda p: f"{p.parent.name}/{p.name}"
+)
+def test_each_shipped_bundle_loads_is_small_and_is_in_its_card(folder):
+    scorer = Scorer(ModelFolder().load(folder.parent.name, folder.name), "cpu")
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 8e6
+    card = (folder.parent / "README.md").read_text()
+    assert f"`{folder.name}`" in card
+    assert str(scorer.manifest.dates.last_label_day) in card
