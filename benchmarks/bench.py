@@ -147,9 +147,8 @@ class Bench:
                 running.process.wait(60)
 
 
-_new_dates = map(
-    str, np.busday_offset("2024-01-01", np.arange(200_000))
-)  # past the data: no holidays
+# Past the data, so that none is a holiday.
+_new_dates = map(str, np.busday_offset("2024-01-01", np.arange(200_000)))
 
 
 def rank_path(universe: str = "csi300", *, cached: bool = False) -> Callable[[], str]:

@@ -17,6 +17,7 @@ import numpy as np
 from benchmarks.bench import DAY, UNIVERSES, Bench, post, rank_path
 from benchmarks.timing import Row, duration, medians, megabytes, seconds, under
 from rankglu.tables import ARROW_STREAM
+from tests.support.markets import json_body
 from tests.support.processes import Redis, Service
 
 ARROW = {"Content-Type": ARROW_STREAM}
@@ -61,6 +62,7 @@ def memory(bench: Bench) -> Iterator[Row]:
                     ).raise_for_status()
             return megabytes(service.process.pid, "VmRSS")
 
+        service.rank(json=json_body(bench.section("csi800"))).raise_for_status()
         warm, later = requests(2000), requests(10_000)
         yield under(
             "Peak memory with both universes and their data",

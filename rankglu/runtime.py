@@ -1,7 +1,11 @@
 """ONNX Runtime, on the device that was asked for and no other."""
 
 import ctypes
+import io
+import logging
 import os
+from contextlib import redirect_stdout
+from functools import cache
 from typing import Literal
 
 from rankglu.arrays import Floats, Inputs
@@ -22,12 +26,12 @@ class Session:
         ort.set_default_logger_severity(FATAL_ONLY)
         providers: list[object] = [CPU]
         if device != "cpu" and _has_nvidia_driver() and CUDA in ort.get_available_providers():
-            ort.preload_dlls()
+            _load_cuda_libraries()
             providers.insert(0, (CUDA, {"use_tf32": 0}))
         options = _options(threads or usable_cores())
         try:
             self._session = ort.InferenceSession(graph, options, providers, enable_fallback=0)
-        except RuntimeError:  # CUDA is installed but will not start
+        except (RuntimeError, ValueError):  # CUDA is installed but will not start
             self._session = ort.InferenceSession(graph, options, [CPU], enable_fallback=0)
         # The GPU build lists CUDA even where it cannot run; only a loaded model tells.
         self.provider: str = self._session.get_providers()[0]
@@ -50,6 +54,14 @@ def _has_nvidia_driver() -> bool:
     except OSError:
         return False
     return True
+
+
+@cache
+def _load_cuda_libraries() -> None:
+    with redirect_stdout(io.StringIO()) as printed:  # it reports by printing, and never raises
+        ort.preload_dlls()
+    if complaints := printed.getvalue().strip():
+        logging.getLogger(__name__).warning("%s", complaints)
 
 
 def _options(threads: int) -> ort.SessionOptions:

@@ -68,11 +68,10 @@ class Scorer:
             raise BundleError(f"{self.name} gave a score that is not a number. Use another model.")
         scores = csnorm(outputs["scores"])
         order = np.argsort(-scores, kind="stable")  # the instruments are sorted, so ties are too
+        best_first = zip(order.tolist(), scores[order].tolist(), strict=True)
         rows: list[Score] = [
             {"instrument": section.instruments[stock], "score": score, "rank": rank}
-            for rank, (stock, score) in enumerate(
-                zip(order.tolist(), scores[order].tolist(), strict=True), 1
-            )
+            for rank, (stock, score) in enumerate(best_first, start=1)
         ]
         gate = None
         if explain:
@@ -100,7 +99,9 @@ class Scorer:
 
     def rank_days(self, panel: Panel, days: Sequence[int]) -> Iterator[Ranking]:
         """In order. Whole days side by side use the cores best: give the session one thread."""
+
+        def rank(day: int) -> Ranking:
+            return self.rank(panel.cross_section(day), panel.history.days[day])
+
         with ThreadPoolExecutor(usable_cores()) as pool:
-            yield from pool.map(
-                lambda d: self.rank(panel.cross_section(d), panel.history.days[d]), days
-            )
+            yield from pool.map(rank, days)

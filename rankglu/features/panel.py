@@ -12,8 +12,8 @@ from rankglu.cross_section import CrossSection, require_stock_count
 from rankglu.features.market_state import market_state
 from rankglu.features.normalizer import Normalizer
 from rankglu.features.spec import FeatureSpec
-from rankglu.market.checks import Inspection
 from rankglu.market.history import History, with_days_before
+from rankglu.market.inspection import Inspection
 from rankglu.market.market import Market
 
 

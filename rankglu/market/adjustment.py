@@ -4,17 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rankglu.arrays import Floats
+from rankglu.arrays import Floats, Integers
 
 PRICES = ("open", "high", "low", "close", "vwap")
 ROUNDING = 1e-5  # a previous close this near to the last close is that close
 
 
-def adjust(series: Mapping[str, Floats]) -> None:
+def adjust(series: Mapping[str, Floats]) -> Integers:
     """In place, and backwards: a later split changes no earlier bar.
 
     A stated multiplier is used as it is. Elsewhere the last one is carried on, and stepped on each
-    day whose stated previous close differs from the close before it.
+    day whose stated previous close differs from the close before it. Returns those days.
     """
     traded = np.flatnonzero(series["close"] > 0)
     close = series["close"][traded].astype(np.float64)
@@ -31,3 +31,5 @@ def adjust(series: Mapping[str, Floats]) -> None:
         series[name][traded] *= factor
     if "volume" in series:
         series["volume"][traded] /= factor
+    stepped: Integers = traded[steps != 0]
+    return stepped

@@ -1,9 +1,8 @@
-"""Faults in market data, and the days whose ranking each would make wrong.
+"""Finding faults in market data.
 
 The thresholds sit well beyond the worst real days of CSI300 and CSI800 from 2008 to 2022.
 """
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,12 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankglu.arrays import Floats, Mask
-from rankglu.errors import DataError, some_of
+from rankglu.errors import some_of
 from rankglu.instruments import has_price_limits
 from rankglu.market.bars import Field
 from rankglu.market.history import History, with_days_before
-
-logger = logging.getLogger(__name__)
 
 MASS_LOSS = 0.28  # of bars overnight; 2015-07-08 lost 23%
 FEWEST_FOR_MASS = 4  # in a tiny universe, one suspension is a large share
@@ -52,7 +49,7 @@ class Finding:
         return f"{self.day}: {self.problem}{who}. {self.remedy}"
 
 
-class Inspection:
+class Checks:
     """Looks at each day and the days before it only, so later bars change no verdict."""
 
     def __init__(self, history: History, fields: Sequence[Field], activity: Field) -> None:
@@ -62,59 +59,15 @@ class Inspection:
         self.matters = with_days_before(self.is_member, history.lead) & ~np.isnat(history.dates)
         self.traded = self.stocks.traded & self.matters
         self.count = self.traded.sum(axis=0)
+
+    def findings(self) -> list[Finding]:
+        checks = (
+            *(self._short_history, self._calendar, self._indices, self.stored_faults),
+            *(self._missing_bars, self._missing_fields, self._units, self._repeated_days),
+            self._prices,
+        )
         with np.errstate(all="ignore"):
-            self.findings = [
-                *self._short_history(),
-                *self._calendar(),
-                *self._indices(),
-                *self._stored_faults(),
-                *self._missing_bars(),
-                *self._missing_fields(),
-                *self._units(),
-                *self._repeated_days(),
-                *self._prices(),
-            ]
-
-    def spoiled(self) -> dict[int, Finding]:
-        """Days of the period that cannot be ranked, each with its first reason."""
-        lead, days = self.history.lead, len(self.history.days)
-        reasons: dict[int, Finding] = {}
-        for finding in self.findings:
-            length = {Reach.NOTHING: 0, Reach.DAY: 1, Reach.HISTORY: lead + 1}[finding.reach]
-            for day in range(
-                max(finding.column - lead, 0), min(finding.column - lead + length, days)
-            ):
-                reasons.setdefault(day, finding)
-        return reasons
-
-    def require_sound(self) -> None:
-        if spoiled := self.spoiled():
-            raise self._refusal(min(spoiled), spoiled[min(spoiled)])
-
-    def require_readable(self) -> None:
-        """Enough for a table of features: each field is there, and each bar has one value."""
-        for finding in self._stored_faults():
-            raise DataError(f"On {finding}")
-        for field in self.fields:
-            if np.isnan(self.stocks[field]).all():
-                raise DataError(f"The members' bars have no {field}. {_supply(field)}")
-
-    def sound(self, days: Sequence[int]) -> list[int]:
-        """Those of `days` that can be ranked, for training or evaluation. Most must be."""
-        spoiled = self.spoiled()
-        lost = [day for day in days if day in spoiled]
-        if len(lost) > len(days) / 2:
-            raise self._refusal(lost[-1], spoiled[lost[-1]])
-        if lost:
-            logger.warning(
-                "Leaving out %d of %d days for faults in the data. The first is on %s",
-                *(len(lost), len(days), spoiled[lost[0]]),
-            )
-        return [day for day in days if day not in spoiled]
-
-    def _refusal(self, day: int, finding: Finding) -> DataError:
-        history = self.history
-        return DataError(f"Cannot rank {history.universe} on {history.days[day]}. On {finding}")
+            return [finding for check in checks for finding in check()]
 
     def _short_history(self) -> Iterator[Finding]:
         young = self.traded & self.is_member & (self.stocks.age < self.history.lead)
@@ -147,14 +100,14 @@ class Inspection:
         for problem, cells in faults.items():
             yield from self._report(cells, problem, remedy, Reach.HISTORY, indices.instruments)
 
-    def _stored_faults(self) -> Iterator[Finding]:
+    def stored_faults(self) -> Iterator[Finding]:
         for bars in (self.history.indices, self.stocks):
             grouped = defaultdict(list)
             for stock, column, problem in bars.faults:
                 if bars is not self.stocks or self.matters[stock, column]:
                     grouped[column, problem].append(bars.instruments[stock])
             for (column, problem), names in sorted(grouped.items()):
-                remedy = "Keep one whole, right bar for each."
+                remedy = "Give each day one whole, right bar."
                 yield self._finding(column, f"there are {problem}", names, remedy, Reach.HISTORY)
 
     def _missing_bars(self) -> Iterator[Finding]:
@@ -187,7 +140,7 @@ class Inspection:
             lacking = self.traded & np.isnan(self.stocks[field])
             most = self._most(lacking, self.count, MASS_LOSS) | (lacking.sum(axis=0) == self.count)
             yield from self._report(
-                lacking & most, f"bars have no {field}", _supply(field), Reach.DAY
+                lacking & most, f"bars have no {field}", how_to_supply(field), Reach.DAY
             )
             remedy = "It counts as a missing value."
             yield from self._report(lacking & ~most, f"bars have no {field}", remedy, Reach.NOTHING)
@@ -223,10 +176,8 @@ class Inspection:
         top, bottom = np.fmax(bars["open"], bars["close"]), np.fmin(bars["open"], bars["close"])
         impossible = self.traded & ((bars["high"] * 1.001 < top) | (bars["low"] > bottom * 1.001))
         most = self._most(impossible, self.count, MASS_LOSS)
-        problem, remedy = (
-            "bars are impossible: open or close is outside low and high",
-            "Correct them.",
-        )
+        problem = "bars are impossible: open or close is outside low and high"
+        remedy = "Correct them."
         yield from self._report(impossible & most, problem, remedy, Reach.DAY)
         yield from self._report(impossible & ~most, problem, remedy, Reach.NOTHING)
 
@@ -262,7 +213,7 @@ class Inspection:
         )
 
 
-def _supply(field: Field) -> str:
+def how_to_supply(field: Field) -> str:
     if field == "vwap":
         return "The model needs it: add vwap or amount, or train with features.vwap = false."
     return "The features need it: add it."

@@ -53,10 +53,8 @@ class LiveFolder:
         try:
             market = self._market(stamp).watching_writes()
             result = reader(market)
-        except DataError:
-            self._require_unchanged(
-                stamp, market
-            )  # or else the fault may be the writer's to finish
+        except DataError:  # which may only mean that the writer has not finished
+            self._require_unchanged(stamp, market)
             raise
         self._require_unchanged(stamp, market)
         return result

@@ -15,6 +15,7 @@ from rankglu.market.calendar import Calendar
 from rankglu.market.table_file import Records
 
 ADJUSTMENTS = {"multiplier", "previous_close"}
+LOST_DAY, FEWEST_FOR_LOST_DAY = 0.6, 10  # stocks adjusted on one day: a share, and a count
 
 
 class TableBars:
@@ -35,13 +36,10 @@ class TableBars:
         del places
 
         self.values: dict[str, Floats] = {}
-        self.conflicts: defaultdict[int, set[int]] = defaultdict(set)
+        self.faults: defaultdict[int, dict[int, str]] = defaultdict(dict)  # by stock and row
         self._merge(files, slots, int(lengths.sum()))
         if "multiplier" in self.values:
-            for start, length in zip(self.offset, lengths, strict=True):
-                adjust({name: each[start : start + length] for name, each in self.values.items()})
-            for name in ADJUSTMENTS:
-                self.values.pop(name, None)
+            self._adjust(lengths, len(calendar))
 
     def read(self, instruments: Sequence[str], rows: range, fields: Collection[Field]) -> Bars:
         bars = Bars.blank(instruments, rows, fields)
@@ -57,9 +55,9 @@ class TableBars:
                 stored = slice(origin + start, origin + stop)
                 for target, source in copies:
                     target[position, into] = source[stored]
-            for row in self.conflicts.get(stock, ()):
+            for row, problem in self.faults.get(stock, {}).items():
                 if row in rows:
-                    bars.faults.append((position, row - rows.start, "conflicting duplicates"))
+                    bars.faults.append((position, row - rows.start, problem))
         return bars
 
     def _find(self, instruments: Sequence[str]) -> list[tuple[int, int]]:
@@ -117,9 +115,22 @@ class TableBars:
             for slot, values in columns if has_duplicates else ():
                 self._note_conflicts(slot[np.abs(merged[slot] - values) > 1e-6 * np.abs(values)])
 
+    def _adjust(self, lengths: Integers, days: int) -> None:
+        stepped = [
+            first + adjust({name: each[start:][:length] for name, each in self.values.items()})
+            for first, start, length in zip(self.first, self.offset, lengths, strict=True)
+        ]
+        for name in ADJUSTMENTS:
+            self.values.pop(name, None)
+        # Stocks do not all go ex-dividend at once. Adjusting would hide that a day's file is lost.
+        steps = np.bincount(np.concatenate(stepped), minlength=days)
+        for row in np.flatnonzero(steps >= FEWEST_FOR_LOST_DAY).tolist():
+            listed = np.flatnonzero((self.first < row) & (row < self.stop)).tolist()
+            for stock in listed if steps[row] > LOST_DAY * len(listed) else ():
+                self.faults[stock][row] = "previous closes from a day that is missing"
+
     def _note_conflicts(self, slots: Integers) -> None:
         stocks = np.searchsorted(self.offset, slots, side="right") - 1
-        for stock, row in zip(
-            stocks, slots - self.offset[stocks] + self.first[stocks], strict=True
-        ):
-            self.conflicts[int(stock)].add(int(row))
+        rows = slots - self.offset[stocks] + self.first[stocks]
+        for stock, row in zip(stocks.tolist(), rows.tolist(), strict=True):
+            self.faults[stock][row] = "conflicting duplicates"

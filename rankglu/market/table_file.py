@@ -117,9 +117,8 @@ def _records(table: pa.Table, layout: Layout, file_name: str) -> Records:
     days = np.array([day_number(d) if str(d or "").strip() else 0 for d in dates], dtype=np.int32)
 
     if "instrument" in columns:
-        codes, stock = _distinct(
-            columns["instrument"].filter(~undated) if undated.any() else columns["instrument"]
-        )
+        named = columns["instrument"]
+        codes, stock = _distinct(named.filter(~undated) if undated.any() else named)
         names = [_instrument(code, layout, file_name) for code in codes]
     else:
         names, stock = [file_name], np.zeros(len(undated), dtype=np.int32)[rows]
@@ -132,6 +131,8 @@ def _facts(numbers: dict[str, Floats], layout: Layout) -> dict[str, Floats]:
     for name, unit in layout.vendor.units.items():
         if name in numbers:
             numbers[name] = numbers[name].astype(np.float64) * unit
+    if (trading := numbers.pop("is_trading", None)) is not None and "volume" in numbers:
+        numbers["volume"] = np.where(trading == 0, 0, numbers["volume"])
     with np.errstate(all="ignore"):
         if "vwap" not in numbers and {"amount", "volume"} <= numbers.keys():
             numbers["vwap"] = numbers["amount"] / numbers["volume"]
@@ -151,9 +152,9 @@ def _instrument(code: object, layout: Layout, file_name: str) -> str:
         raise ValueError(f"a row has a date but no {quoted(layout.columns['instrument'])}")
     if name.isdigit():
         name = name.zfill(layout.vendor.code_digits)
-    return (
-        file_name if name.isdigit() and file_name[2:] == name else name
-    )  # SH000905.csv knows more
+        if file_name[2:] == name:  # SH000905.csv says which 000905 it holds
+            return file_name
+    return name
 
 
 def _numbers(column: pa.ChunkedArray) -> Floats:
@@ -162,9 +163,8 @@ def _numbers(column: pa.ChunkedArray) -> Floats:
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         # BaoStock gives every number as text, and an empty string where there is none.
         return np.array([text or "nan" for text in column.to_pylist()], dtype=np.float64)
-    values: Floats = (
-        column if column.type == pa.float32() else column.cast("f8", safe=False)
-    ).to_numpy()
+    floats = column if column.type == pa.float32() else column.cast("f8", safe=False)
+    values: Floats = floats.to_numpy()
     return values
 
 

@@ -61,24 +61,30 @@ class Uploads:
         chunks: list[bytes] = []
         size, digest = 0, blake3()
         try:
-            try:
-                with metrics.STAGE_SECONDS.labels("upload").time():
-                    async with asyncio.timeout(self.settings.upload_seconds):
-                        async for chunk in request.stream():
-                            size, self.room = size + len(chunk), self.room - len(chunk)
-                            self._require_within_limit(size)
-                            if self.room < 0:
-                                raise UnavailableError("Too many uploads at once. Retry shortly.")
-                            chunks.append(chunk)
-                            digest.update(chunk)
-            except TimeoutError:
-                late = f"The body took over {self.settings.upload_seconds:g} s. Send it faster."
-                raise HTTPException(408, late, {"Connection": "close"}) from None
+            async with self._in_time():
+                async for chunk in request.stream():
+                    size, self.room = size + len(chunk), self.room - len(chunk)
+                    self._require_within_limit(size)
+                    if self.room < 0:
+                        raise UnavailableError("Too many uploads at once. Retry shortly.")
+                    chunks.append(chunk)
+                    digest.update(chunk)
             body = b"".join(chunks)
             chunks.clear()
             yield body, digest.hexdigest()
         finally:
             self.room += size
+
+    @asynccontextmanager
+    async def _in_time(self) -> AsyncIterator[None]:
+        seconds = self.settings.upload_seconds
+        try:
+            with metrics.STAGE_SECONDS.labels("upload").time():
+                async with asyncio.timeout(seconds):
+                    yield
+        except TimeoutError:
+            late = f"The body took over {seconds:g} s to arrive. Send it faster, or as Arrow."
+            raise HTTPException(408, late, {"Connection": "close"}) from None
 
     def _require_within_limit(self, size: int) -> None:
         if size > self.settings.max_body_bytes:

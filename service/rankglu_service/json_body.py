@@ -1,6 +1,7 @@
 """The JSON request. `RankRequest` defines it; simdjson only gets to the same answer sooner."""
 
 from collections import deque
+from itertools import islice
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from rankglu.features.spec import FeatureSpec
 # simdjson's buffers take no null, so a number that float32 cannot hold stands in for it.
 NULL_TEXT, NULL_VALUE = b"1e99", 1e99
 REQUIRED = ["features", "instruments", "market"]
+MOST_KEYS = 4 * MAX_STOCKS  # by their colons, which an instrument's name may hold too
 LARGEST_REUSED = 24 << 20  # bytes; CSI800 fits
 _spare_parser: deque[simdjson.Parser] = deque(maxlen=1)
 _SEPARATES = np.isin(np.arange(256), list(b"[], \t\r\n"))
@@ -48,6 +50,8 @@ def decode_json(body: bytes, spec: FeatureSpec) -> Decoded:
 
 
 def decode_carefully(body: bytes, spec: FeatureSpec) -> Decoded:
+    if _count(body, ":") > MOST_KEYS:  # pydantic would describe every one of them
+        raise TooLargeError("The body has thousands of keys. /docs has the four that it may have.")
     try:
         request = RankRequest.model_validate_json(body)
     except ValidationError as error:
@@ -76,7 +80,7 @@ def _decode_with(
     marked, nulls = _mark_nulls(body)
     try:
         document: Any = parser.parse(marked)
-        if sorted(document.keys()) not in (REQUIRED, ["feature_names", *REQUIRED]):
+        if sorted(islice(document.keys(), 5)) not in (REQUIRED, ["feature_names", *REQUIRED]):
             return None
         names = document["instruments"].as_list()
         order = document["feature_names"].as_list() if "feature_names" in document else None
@@ -111,9 +115,8 @@ def _require_modest(body: bytes, spec: FeatureSpec) -> int:
 
 
 def _count(body: bytes, mark: str) -> int:
-    return int(
-        np.count_nonzero(np.frombuffer(body, np.uint8) == ord(mark))
-    )  # bytes.count is slower
+    """Several times quicker than bytes.count."""
+    return int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord(mark)))
 
 
 def _mark_nulls(body: bytes) -> tuple[bytes | memoryview, int]:

@@ -100,6 +100,20 @@ def test_each_vendors_layout(folder, bars, same_as_clean, vendor, form):
     same_as_clean(folder)
 
 
+def test_previous_closes_reveal_a_day_that_no_file_holds(folder, bars, scorer):
+    tushare(unadjusted(bars))[bars.date != DAYS[-2]].to_csv(folder / "bars/all.csv", index=False)
+    with pytest.raises(DataError, match=r"2022-12-30: .* a day that is missing"):
+        markets.ranking(scorer, folder)
+
+
+def test_baostocks_rows_for_suspended_days_are_no_bars(folder, bars, same_as_clean):
+    table = baostock(unadjusted(bars))
+    last = table[bars.instrument == markets.SUSPENDED].tail(1)
+    idle = last.assign(date=LAST, preclose=last.close, volume=np.nan, amount=np.nan, tradestatus=0)
+    pd.concat([table, idle]).to_csv(folder / "bars/all.csv", index=False)
+    same_as_clean(folder)
+
+
 def test_yahoo_is_adjusted_but_lacks_what_the_model_needs(folder, bars, data, scorer):
     for ticker, own in yahoo(unadjusted(bars)).groupby("Ticker"):
         table = own.drop(columns="Ticker").set_index("Date")

@@ -144,6 +144,8 @@ def test_structure_past_the_limits_is_refused():
     with pytest.raises(TooLargeError):
         decode_json(b"[" * 100_000, SPEC)
     with pytest.raises(InputError, match="The body is wrong"):
-        decode_json(b'{"a":' * 100_000, SPEC)
+        decode_json(b'{"a":' * 5000, SPEC)
+    with pytest.raises(TooLargeError, match="keys"):
+        decode_json(json.dumps(dict.fromkeys(range(30_000), 0)).encode(), SPEC)
     with pytest.raises(TooLargeError):
         decode_arrow(stream(pa.concat_tables([table()] * 3001)), SPEC)

@@ -92,9 +92,8 @@ def test_each_level_updates_only_its_own_parameters(split, tmp_path, similarity)
     run.step(split.training.days[:4], np.random.default_rng(0), 0)
     assert moved == [[True, False], [False, True]]
     assert len(flat(run.levels[1])) == len(flat(run.method.meta.parameters()))
-    assert all(
-        each.grad.any() for each in run.levels[0]
-    )  # every part of the loss reaches its layer
+    # Every part of the loss reaches its layer.
+    assert all(each.grad.any() for each in run.levels[0])
 
 
 def test_the_invariant_embedding_does_not_collapse(split, tmp_path):

@@ -141,7 +141,7 @@ class Split:
         *,
         tied_to_stocks: bool = False,
     ) -> Self:
-        if sample.universe in market.universes:
+        if sample.universe and sample.universe in market.universes:
             universe = sample.universe
         elif sample.universe:
             logger.warning("The data has no %s, so %s trains on itself.", sample.universe, universe)

@@ -24,11 +24,8 @@ SHIPPED = Path(__file__).parent / "recipes"
 
 
 def _family(network: Any) -> str:
-    return str(
-        (network if isinstance(network, dict) else getattr(network, "__dict__", {})).get(
-            "family", "rankglu"
-        )
-    )
+    is_table = isinstance(network, dict)
+    return str(network.get("family", "rankglu") if is_table else getattr(network, "family", None))
 
 
 Network = Annotated[
@@ -75,13 +72,14 @@ class Recipe(Value):
 
 def load_recipe(name: str) -> Recipe:
     """A shipped recipe by name, or a TOML file, which may build on one with `extends = NAME`."""
-    if name.endswith(".toml"):
-        settings = read_toml(Path(name))
-        return _built(settings)
+    return _built(read_toml(Path(name))) if name.endswith(".toml") else _shipped(name)
+
+
+def _shipped(name: str) -> Recipe:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
     if name not in shipped:
         raise InputError(
-            f"There is no recipe {quoted(name)}. Name one of {', '.join(shipped)}, or a .toml file."
+            f"There is no recipe {quoted(name)}. The shipped ones are {', '.join(shipped)}."
         )
     return _built(read_toml(shipped[name]))
 
@@ -95,7 +93,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def _built(settings: dict[str, Any]) -> Recipe:
     base = settings.pop("extends", None)
-    return (Recipe() if base is None else load_recipe(Path(str(base)).stem)).changed(settings)
+    return (Recipe() if base is None else _shipped(str(base))).changed(settings)
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
