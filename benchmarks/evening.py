@@ -94,7 +94,7 @@ def history(bench: Bench) -> Iterator[Row]:
 def backfill(bench: Bench) -> Iterator[Row]:
     """Inference alone is given its best: as many days at once as there are cores."""
     period = dict(zip(("start", "end"), BACKFILL, strict=True))
-    scorer = Scorer(ModelFolder(bench.models).load("csi300"), bench.device, threads=1)
+    scorer = Scorer(ModelFolder(bench.models).load("csi300"), bench.device)
     panel = scorer.panel(read_history(bench.market, "csi300", SPEC, *BACKFILL))
     days = [scorer.inputs(panel.cross_section(day)) for day in range(len(panel.history.days))]
     where = {

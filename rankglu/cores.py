@@ -19,3 +19,8 @@ def usable_cores() -> int:
         if quota != "max":
             return min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def side_by_side() -> int:
+    """How many days to score at once. Whole days share the cores better than one day's threads."""
+    return min(usable_cores(), 8)

@@ -5,11 +5,11 @@ import io
 import logging
 import os
 from contextlib import redirect_stdout
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 from rankglu.arrays import Floats, Inputs
-from rankglu.cores import usable_cores
+from rankglu.cores import side_by_side, usable_cores
 from rankglu.errors import DeviceError
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at the import below
@@ -20,30 +20,39 @@ Device = Literal["auto", "cpu", "cuda"]
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 FATAL_ONLY = 4  # its own log is noise; failures reach us as exceptions
 
+_running: list["Session"] = []  # across models, since they share the cores
+
 
 class Session:
-    def __init__(self, graph: bytes, device: Device, threads: int | None = None) -> None:
+    """A run that is alone spreads over all the cores. Runs side by side take a share each."""
+
+    def __init__(self, graph: bytes, device: Device) -> None:
         ort.set_default_logger_severity(FATAL_ONLY)
         providers: list[object] = [CPU]
         if device != "cpu" and _has_nvidia_driver() and CUDA in ort.get_available_providers():
             _load_cuda_libraries()
             providers.insert(0, (CUDA, {"use_tf32": 0}))
-        options = _options(threads or usable_cores())
         try:
-            self._session = ort.InferenceSession(graph, options, providers, enable_fallback=0)
+            self._alone = _load(graph, providers, usable_cores())
         except (RuntimeError, ValueError):  # CUDA is installed but will not start
-            self._session = ort.InferenceSession(graph, options, [CPU], enable_fallback=0)
+            self._alone = _load(graph, [CPU], usable_cores())
+        self._in_company = cache(partial(_load, graph, [CPU], usable_cores() // side_by_side()))
         # The GPU build lists CUDA even where it cannot run; only a loaded model tells.
-        self.provider: str = self._session.get_providers()[0]
+        self.provider: str = self._alone.get_providers()[0]
         if device == "cuda" and self.provider != CUDA:
             raise DeviceError(
                 "CUDA does not run the model here. It needs an NVIDIA GPU, a driver for CUDA 13 "
                 "and the `cuda` extra of this package. To use the processor, pass --device cpu."
             )
-        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
+        self.outputs: list[str] = [output.name for output in self._alone.get_outputs()]
 
     def run(self, inputs: Inputs) -> dict[str, Floats]:
-        values = self._session.run(None, inputs)
+        crowded = bool(_running) and self.provider == CPU
+        _running.append(self)
+        try:
+            values = (self._in_company() if crowded else self._alone).run(None, inputs)
+        finally:
+            _running.pop()
         return dict(zip(self.outputs, values, strict=True))
 
 
@@ -64,10 +73,10 @@ def _load_cuda_libraries() -> None:
         logging.getLogger(__name__).warning("%s", complaints)
 
 
-def _options(threads: int) -> ort.SessionOptions:
+def _load(graph: bytes, providers: list[object], threads: int) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_cpu_mem_arena = False  # each model would keep its own peak for ever
     options.enable_mem_pattern = False  # it keeps a plan for every number of stocks ever seen
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between requests
-    return options
+    return ort.InferenceSession(graph, options, providers, enable_fallback=0)

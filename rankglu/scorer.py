@@ -9,7 +9,7 @@ import numpy as np
 
 from rankglu.arrays import Inputs
 from rankglu.bundle import Bundle
-from rankglu.cores import usable_cores
+from rankglu.cores import side_by_side
 from rankglu.cross_section import CrossSection
 from rankglu.errors import BundleError, DeviceError, InputError
 from rankglu.features.panel import Panel, inspect
@@ -23,13 +23,13 @@ from rankglu.scores import csnorm, spread
 class Scorer:
     """Exists only once its bundle has reproduced, on this device, the scores it was made with."""
 
-    def __init__(self, bundle: Bundle, device: Device = "auto", threads: int | None = None) -> None:
+    def __init__(self, bundle: Bundle, device: Device = "auto") -> None:
         self.universe, self.manifest = bundle.universe, bundle.manifest
         self.spec, self.name = bundle.manifest.features, f"{bundle.universe}/{bundle.version}"
         probe, listed = self.manifest.probe, self.manifest.instruments
         self._place_of = {name: place for place, name in enumerate(listed or ())}
         try:
-            self.session = Session(bundle.graph, device, threads)
+            self.session = Session(bundle.graph, device)
             replayed = self.session.run(
                 probe_input(self.spec, len(probe.scores), probe.seed, listed)
             )
@@ -98,10 +98,10 @@ class Scorer:
         return Panel.compute(history, self.spec)
 
     def rank_days(self, panel: Panel, days: Sequence[int]) -> Iterator[Ranking]:
-        """In order. Whole days side by side use the cores best: give the session one thread."""
+        """In order, several at a time."""
 
         def rank(day: int) -> Ranking:
             return self.rank(panel.cross_section(day), panel.history.days[day])
 
-        with ThreadPoolExecutor(usable_cores()) as pool:
+        with ThreadPoolExecutor(side_by_side()) as pool:
             yield from pool.map(rank, days)

@@ -112,7 +112,7 @@ def evaluate(
     from rankglu.scorer import Scorer
     from rankglu_training.evaluation import run, tables
 
-    scorer = Scorer(ModelFolder(models).load(universe, model), device, threads=1)
+    scorer = Scorer(ModelFolder(models).load(universe, model), device)
     market = open_market(data, encoding)
     result = run.evaluate(market, scorer, (start, end), backtest=backtest, baselines=baselines)
     print(tables.as_text(result))

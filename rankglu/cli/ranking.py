@@ -52,8 +52,7 @@ def rank(
 
         require_table_suffix(out)
     folder = ModelFolder(models)
-    side_by_side = first < last and not publish
-    scorer = Scorer(folder.load(universe, model), device, threads=1 if side_by_side else None)
+    scorer = Scorer(folder.load(universe, model), device)
     feed = LiveFolder(DataFolder(data, encoding), settle_seconds)
     panel = scorer.panel(feed.read(lambda m: read_history(m, universe, scorer.spec, first, last)))
 

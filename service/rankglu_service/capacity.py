@@ -10,14 +10,13 @@ from typing import TypeVar
 from blake3 import blake3
 from fastapi import HTTPException, Request
 
-from rankglu.cores import usable_cores
+from rankglu.cores import side_by_side
 from rankglu.errors import TooLargeError, UnavailableError
 from rankglu_service import metrics
 from rankglu_service.settings import Settings
 
 T = TypeVar("T")
 
-MOST_WORKERS = 4  # each run already spreads over the cores; these overlap the parts that cannot
 LARGEST_BODIES_HELD = 4
 
 
@@ -26,7 +25,7 @@ class Queue:
 
     def __init__(self, size: int) -> None:
         self.size, self.length = size, 0
-        self._workers = ThreadPoolExecutor(min(usable_cores(), MOST_WORKERS), "score")
+        self._workers = ThreadPoolExecutor(side_by_side(), "score")
         self._readers = ThreadPoolExecutor(size, "read")
 
     async def compute(self, job: Callable[[], T]) -> T:

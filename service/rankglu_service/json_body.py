@@ -17,7 +17,7 @@ from rankglu.features.spec import FeatureSpec
 NULL_TEXT, NULL_VALUE = b"1e99", 1e99
 REQUIRED = ["features", "instruments", "market"]
 MOST_KEYS = 4 * MAX_STOCKS  # by their colons, which an instrument's name may hold too
-LARGEST_REUSED = 24 << 20  # bytes; CSI800 fits
+LARGEST_REUSED = 12 << 20  # bytes; CSI300 fits, and a parser keeps three times its body
 _spare_parser: deque[simdjson.Parser] = deque(maxlen=1)
 _SEPARATES = np.isin(np.arange(256), list(b"[], \t\r\n"))
 

@@ -13,8 +13,10 @@ def fold(network: nn.Module) -> nn.Module:
         for name, child in network.named_children():
             network.set_submodule(name, fold(child))
         return network
+    over_days, over_stocks = network.temporal.attention, network.relational.attention
+    over_days.set_submodule("mix", ShortMixing(over_days.mix, len(network.positions)))
+    over_stocks.set_submodule("mix", FusedMixing(over_stocks.mix))
     for block in (network.temporal, network.relational):
-        block.attention.set_submodule("mix", FusedMixing(block.attention.mix))
         for name in ("norm2", "ffn1", "ffn2"):
             block.set_submodule(name, ByRow(block.get_submodule(name)))
     inputs = network.embed.in_features + len(network.positions)
@@ -70,6 +72,26 @@ def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Module:
     layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None)
     layer.load_state_dict({"weight": weight} | ({} if bias is None else {"bias": bias}))
     return ByRow(layer)
+
+
+class ShortMixing(nn.Module):
+    """Attention over a few days. Each head's day is a row of its own, and a mask keeps heads apart.
+
+    That multiplies more than it must, and is still quicker than transposing Q, K and V.
+    """
+
+    mask: Tensor
+
+    def __init__(self, mix: Mixing, days: int) -> None:
+        super().__init__()
+        self.heads, self.scale = mix.heads, mix.scale
+        head = torch.arange(days * mix.heads) % mix.heads
+        self.register_buffer("mask", torch.where(head[:, None] == head, 0.0, -torch.inf))
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        shape = q.shape
+        q, k, v = (part.reshape(shape[0], len(self.mask), -1) for part in (q, k, v))
+        return torch.reshape(torch.softmax(q @ k.mT * self.scale + self.mask, dim=-1) @ v, shape)
 
 
 class FusedMixing(nn.Module):
