@@ -15,7 +15,7 @@ from rankglu.allocator import reuse_freed_memory
 PARTS = {
     part.__name__: part
     for part in (
-        *(serving.latency, serving.throughput, serving.graph),
+        *(serving.latency, serving.throughput, serving.graph, serving.shipped),
         *(evening.one_day, evening.history, evening.backfill, evening.csv_folder),
         *(training.step, training.training_memory),
         *(load.sizes, load.memory, load.faults, load.published),

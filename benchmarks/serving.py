@@ -15,10 +15,12 @@ import torch
 
 from benchmarks.bench import PEERS, UNIVERSES, Bench, post, rank_path
 from benchmarks.peers.plain_network import plain
-from benchmarks.timing import Row, Work, faster, medians
+from benchmarks.timing import Row, Work, duration, faster, medians
 from rankglu.arrays import Inputs
-from rankglu.client import Windows
+from rankglu.bundle import SHIPPED, ModelFolder
+from rankglu.client import Client, Windows
 from rankglu.cores import usable_cores
+from rankglu.scorer import Scorer
 from rankglu.tables import ARROW_STREAM
 from tests.support.markets import json_body, scores_of
 from tests.support.processes import Redis
@@ -37,6 +39,32 @@ def graph(bench: Bench) -> Iterator[Row]:
         taken = medians({"ours": ours} | {name: peer for name, (peer, _) in peers.items()}, 5, 8)
         for name, (_, target) in peers.items():
             yield faster(f"The graph alone, {universe}", taken["ours"], name, taken[name], target)
+
+
+def shipped(bench: Bench) -> Iterator[Row]:
+    """The shipped models, through the Python client and the service's own data."""
+    with bench.service(models=SHIPPED, data=bench.qlib) as service, Client(service.url) as client:
+        days = iter(bench.market.calendar.days[::-1].tolist())
+        for universe in UNIVERSES:
+            scorer = Scorer(ModelFolder().load(universe), bench.device)
+            inputs = scorer.inputs(bench.section(universe))
+            calls = {
+                "shipped": partial(scorer.session.run, inputs),
+                "paper": partial(bench.scorer.session.run, inputs),
+                "client": lambda universe=universe: client.rank(universe, next(days)),
+            }
+            taken = medians(calls, 3, 5)
+            yield faster(
+                f"The shipped {universe} graph",
+                taken["shipped"],
+                "our paper-size graph",
+                taken["paper"],
+                1,
+            )
+            yield Row(
+                f"Python client, uncached, from a Qlib folder's bars, {universe}",
+                duration(taken["client"]),
+            )
 
 
 def _graph_peers(bench: Bench, inputs: Inputs) -> dict[str, tuple[Callable[[], np.ndarray], float]]:
