@@ -22,7 +22,7 @@ def reuse_freed_memory() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # one reserve, not two
     if mallopt := _from_glibc("mallopt"):
         mallopt(M_MMAP_THRESHOLD, 32 * MIB)
-        mallopt(M_TRIM_THRESHOLD, 64 * MIB)
+        mallopt(M_TRIM_THRESHOLD, 256 * MIB)  # above what one CSI800 day needs
         mallopt(M_ARENA_MAX, 1)  # or each thread keeps a reserve of its own
 
 

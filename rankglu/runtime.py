@@ -8,6 +8,7 @@ from contextlib import redirect_stdout
 from functools import cache, partial
 from typing import Literal
 
+from rankglu.allocator import release_freed_memory
 from rankglu.arrays import Floats, Inputs
 from rankglu.cores import side_by_side, usable_cores
 from rankglu.errors import DeviceError
@@ -18,6 +19,7 @@ import onnxruntime as ort
 
 Device = Literal["auto", "cpu", "cuda"]
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+RELEASE_MEMORY_ABOVE = 1000  # stocks
 FATAL_ONLY = 4  # its own log is noise; failures reach us as exceptions
 
 _running: list["Session"] = []  # across models, since they share the cores
@@ -53,6 +55,8 @@ class Session:
             values = (self._in_company() if crowded else self._alone).run(None, inputs)
         finally:
             _running.pop()
+        if len(inputs["features"]) > RELEASE_MEMORY_ABOVE:
+            release_freed_memory()
         return dict(zip(self.outputs, values, strict=True))
 
 
