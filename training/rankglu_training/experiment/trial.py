@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 
 from rankglu.features.labels import NEXT_DAY
 from rankglu.features.spec import FeatureSpec
@@ -46,7 +47,9 @@ class Site:
 
 
 def run_trial(trial: Trial, site: Site) -> Outcome:
-    torch.set_num_threads(1)  # sums depend on the thread count, and results must not
+    # Sums depend on the thread count, and results must not.
+    torch.set_num_threads(1)
+    threadpool_limits(1)
     recipe = trial.recipe
     dates = recipe.sample.model_dump(
         include={"universe", "start", "end", "validation_start", "horizon"}
