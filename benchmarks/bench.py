@@ -31,7 +31,7 @@ from rankglu.ingest.folder import open_market
 from rankglu.market.history import read_history
 from rankglu.market.market import Market
 from rankglu.scoring.scorer import Scorer
-from rankglu_training.bundling import Naming, make_bundle
+from rankglu_training.bundling import NewBundle, make_bundle
 from rankglu_training.dataset import Split
 from rankglu_training.export import to_onnx
 from rankglu_training.networks.glu.network import RankGLU, RankGLUConfig
@@ -109,7 +109,7 @@ class Bench:
     def models(self) -> Path:
         folder = ModelFolder(self.scratch / "models")
         facts = {"recipe": {}, "seeds": (0,), "metrics": {}}
-        bundle = make_bundle(Naming("csi300", PAPER_SIZE), self.network, self.split, **facts)
+        bundle = make_bundle(NewBundle("csi300", PAPER_SIZE), self.network, self.split, **facts)
         for universe in UNIVERSES:
             folder.add(replace(bundle, universe=universe))
         return folder.path
@@ -133,6 +133,10 @@ class Bench:
             folder.add(ModelFolder().load(universe, version))
         (graph := self.scratch / f"{version}.onnx").write_bytes(bundle.graph)
         return Served(folder.path, Scorer(bundle, self.device), graph)
+
+    def days_back(self) -> Iterator[date]:
+        """Trading days that no request has asked for, newest first."""
+        return (day for day in self.market.calendar.days[::-1].tolist() if day < DAY)
 
     def section(self, universe: str, spec: FeatureSpec = SPEC) -> CrossSection:
         history = read_history(self.market, universe, spec, DAY, DAY)
@@ -201,6 +205,10 @@ NEW_DATES = map(str, np.busday_offset("2100-01-01", np.arange(200_000)))
 def rank_path(universe: str = "csi300", *, cached: bool = False) -> Callable[[], str]:
     """The date is part of the cache's key, so a new one each time makes every request a miss."""
     return lambda: f"/v1/rank?universe={universe}&date={DAY if cached else next(NEW_DATES)}"
+
+
+def on_next_day(call: Callable[[str, date], object], universe: str, days: Iterator[date]) -> Work:
+    return lambda: call(universe, next(days))
 
 
 def post(port: int, path: Callable[[], str], body: bytes, media_type: str) -> Work:

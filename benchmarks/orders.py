@@ -4,13 +4,13 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.bench import DAY, Bench
+from benchmarks.bench import DAY, Bench, on_next_day
 from benchmarks.timing import Row, medians, relative
 from rankglu import Ranker
 from rankglu.client import Client
@@ -47,7 +47,7 @@ print(pipeline.market.read(timed))
 
 def orders(bench: Bench) -> Iterator[Row]:
     """A usual account holds a twentieth of the members. A large one has them all."""
-    ranker = Ranker(bench.qlib, device=bench.device, settle_seconds=0)
+    ranker, days = Ranker(bench.qlib, device=bench.device, settle_seconds=0), bench.days_back()
     where = {"data": bench.qlib, "device": bench.device, "settle_seconds": 0}
     with Service(bench.scratch, **where) as service, Client(service.url) as client:
         for universe, every, has_caps in ACCOUNTS:
@@ -61,32 +61,27 @@ def orders(bench: Bench) -> Iterator[Row]:
             command = partial(
                 succeeds, **where, universe=universe, date=DAY, out=bench.scratch / "out.csv"
             )
-            pairs = {
-                "`rankglu orders`": (
-                    partial(command, "orders", **account),
-                    partial(command, "rank"),
-                    "`rankglu rank`",
-                ),
-                "`Ranker.orders`": (
-                    partial(ranker.orders, universe, DAY, **account),
-                    partial(ranker.rank, universe, DAY),
-                    "`Ranker.rank`",
-                ),
-                "`POST /v1/orders`, by the client": (
-                    partial(client.orders, universe, DAY, **account),
-                    partial(client.rank, universe, DAY),
-                    "a cached `POST /v1/rank`",
-                ),
-            }
-            taken: dict[str, float] = {}
-            for name, (ours, ranking, base) in pairs.items():
-                taken |= medians({name: ours, base: ranking}, 10, 2)
-                work = f"{name}, {universe}, {len(held)} holdings{', both caps' * has_caps}"
-                if name == "`rankglu orders`":
-                    yield relative(work, taken[name], base, taken[base])
-                else:
-                    added, uncached = taken[name] - taken[base], taken["`Ranker.rank`"]
-                    yield relative(f"{work}, beyond {base}", added, "`Ranker.rank`", uncached)
+            subject = f"{universe}, {len(held)} holdings{', both caps' * has_caps}"
+            commands = {"orders": partial(command, "orders", **account)}
+            taken = medians(commands | {"rank": partial(command, "rank")}, 5, 2)
+            work = f"`rankglu orders`, {subject}"
+            yield relative(work, taken["orders"], "`rankglu rank`", taken["rank"])
+            for name, interface in (("`Ranker`", ranker), ("the client", client)):
+                yield from _added(f"{name}, {subject}", interface, universe, account, days)
+
+
+def _added(
+    subject: str, interface: Ranker | Client, universe: str, account: dict, days: Iterator[date]
+) -> Iterator[Row]:
+    """A day's first orders read its prices and estimate its risk. Later ones find those kept."""
+    calls = {"rank": interface.rank, "orders": partial(interface.orders, **account)}
+    new_day = {("first", name): on_next_day(call, universe, days) for name, call in calls.items()}
+    same_day = {("later", name): partial(call, universe, DAY) for name, call in calls.items()}
+    taken = medians(new_day | same_day, 7, 2)
+    for turn in ("first", "later"):
+        work = f"What a day's {turn} orders add, by {subject}"
+        added = taken[turn, "orders"] - taken[turn, "rank"]
+        yield relative(work, added, "an uncached ranking", taken["first", "rank"])
 
 
 def risk(bench: Bench) -> Iterator[Row]:

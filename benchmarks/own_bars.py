@@ -2,19 +2,35 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+import subprocess
+import sys
+from collections.abc import Iterator
 from datetime import date
 from functools import partial
 from itertools import product, repeat
 
 import numpy as np
 
-from benchmarks.bench import DAY, EARLIER, EARLIER_MODEL, PAPER_SIZE, UNIVERSES, Bench, post
+from benchmarks.bench import (
+    DAY,
+    EARLIER,
+    EARLIER_MODEL,
+    PAPER_SIZE,
+    UNIVERSES,
+    Bench,
+    on_next_day,
+    post,
+)
 from benchmarks.timing import Row, Work, amount, duration, faster, medians, megabytes, stages
 from rankglu import Ranker
 from rankglu.client import Client
 from tests.support.markets import scores_of
 from tests.support.processes import Service, succeeds
+
+IMPORTED = {  # by `rankglu rank`, before it does any work
+    "its libraries": "numpy, onnxruntime, pyarrow.csv, pydantic.main, sqlite3, typer",
+    "those and our code": "rankglu.cli, rankglu.pipeline, rankglu.scoring.tables",
+}
 
 
 def own_bars(bench: Bench) -> Iterator[Row]:
@@ -25,12 +41,12 @@ def own_bars(bench: Bench) -> Iterator[Row]:
         ranker = Ranker(data, models, device=bench.device)
         with bench.service(models=models, data=data) as service, Client(service.url) as client:
             for universe in (*UNIVERSES, "all"):
-                days, subject = _days_back(bench), f"{universe}, {version}"
+                days, subject = bench.days_back(), f"{universe}, {version}"
                 calls = {"HTTP": _bodiless(service, universe, days)}
                 stocks = len(json.loads(calls["HTTP"]())["scores"])
                 if universe == "csi300":
-                    calls["the Python client"] = _on_next_day(client.rank, universe, days)
-                    calls["`Ranker.rank`"] = _on_next_day(ranker.rank, universe, days)
+                    calls["the Python client"] = on_next_day(client.rank, universe, days)
+                    calls["`Ranker.rank`"] = on_next_day(ranker.rank, universe, days)
                 taken = medians(calls, *((1, 5) if universe == "all" else (3, 5)))
                 cost[universe] = taken["HTTP"] / stocks
                 for interface, each in taken.items():
@@ -59,9 +75,16 @@ def earlier(bench: Bench) -> Iterator[Row]:
         for universe in UNIVERSES:
             options = {"universe": universe, "date": DAY, "out": bench.scratch / "day.csv"}
             rank = partial(succeeds, "rank", **where, **options)
-            taken = medians({"ours": rank, EARLIER: partial(rank, env=bench.earlier)}, 3, 2)
+            processes = {"ours": rank, EARLIER: partial(rank, env=bench.earlier)}
+            taken = medians(processes | {name: _importing(name) for name in IMPORTED}, 4, 2)
             work = f"`rankglu rank`, whole process, {universe}, {kind}"
             yield faster(work, taken["ours"], EARLIER, taken[EARLIER])
+            for name in IMPORTED:
+                yield faster(f"Only importing {name}", taken[name], EARLIER, taken[EARLIER])
+
+
+def _importing(name: str) -> Work:
+    return partial(subprocess.run, [sys.executable, "-c", f"import {IMPORTED[name]}"], check=True)
 
 
 def _both_services(
@@ -73,7 +96,7 @@ def _both_services(
     new, old = map(scores_of, replies)
     np.testing.assert_allclose([new[name] for name in old], [*old.values()], rtol=0, atol=1e-5)
 
-    questions = {"A new day": partial(_days_back, bench), "A repeated day": partial(repeat, DAY)}
+    questions = {"A new day": bench.days_back, "A repeated day": partial(repeat, DAY)}
     calls = {
         (question, service): _bodiless(service, universe, questions[question]())
         for question, service in product(questions, (ours, theirs))
@@ -91,16 +114,8 @@ def _both_services(
         yield faster(work, taken["stat"], EARLIER, taken["A repeated day", theirs])
 
 
-def _days_back(bench: Bench) -> Iterator[date]:
-    return (day for day in bench.market.calendar.days[::-1].tolist() if day < DAY)
-
-
 def _bodiless(service: Service, universe: str, days: Iterator[date]) -> Work:
     def path() -> str:
         return f"/v1/rank?universe={universe}&date={next(days)}"
 
     return post(service.port, path, b"", "application/json")
-
-
-def _on_next_day(rank: Callable[[str, date], object], universe: str, days: Iterator[date]) -> Work:
-    return lambda: rank(universe, next(days))

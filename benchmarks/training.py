@@ -12,7 +12,7 @@ from benchmarks.bench import Bench
 from benchmarks.peers.plain_network import plain
 from benchmarks.timing import Row, amount, faster, medians, megabytes
 from rankglu_training.dataset import targets
-from rankglu_training.fitting import Run, Workbench
+from rankglu_training.fitting import Run, RunOptions
 from rankglu_training.hardware import choose_device
 from rankglu_training.networks.day_by_day import ranking_loss
 from rankglu_training.recipe import load_recipe
@@ -22,7 +22,7 @@ from tests.support.processes import COMMAND, as_options
 def step(bench: Bench) -> Iterator[Row]:
     recipe, data, device = load_recipe("paper"), bench.split.training, choose_device(bench.device)
     days, random = itertools.cycle(data.days), np.random.default_rng(0)
-    run = Run(recipe, bench.split, Workbench(bench.scratch, device))
+    run = Run(recipe, bench.split, RunOptions(bench.scratch, device))
     network = plain(bench.network).to(device).train()
     optimizer = torch.optim.Adam(network.parameters(), recipe.schedule.learning_rate, fused=True)
 

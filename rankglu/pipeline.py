@@ -211,7 +211,8 @@ class Pipeline:
 
     def order_list(self, ranking: Ranking | Callable[[], Ranking], account: Account) -> OrderList:
         """A ranking that is still to be made is read from the same files as the prices."""
-        from rankglu.portfolio.orders import closes_for, list_orders
+        from rankglu.portfolio.orders import list_orders
+        from rankglu.portfolio.prices_and_risk import closes_for
 
         def from_market(market: Market | None) -> OrderList:
             made = ranking if isinstance(ranking, Ranking) else ranking()

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,7 +47,7 @@ class ModelFolder:
         self.path = path or SHIPPED
 
     def universes(self) -> list[str]:
-        return [each.name for each in _visible_folders(self.path) if self.versions(each.name)]
+        return [each.name for each in _visible_folders(self.path) if any(_bundles_in(each))]
 
     def require_universes(self) -> list[str]:
         if universes := self.universes():
@@ -59,8 +60,7 @@ class ModelFolder:
         return self.manifest(universe, version).features if version else FeatureSpec()
 
     def versions(self, universe: str) -> list[str]:
-        folders = _visible_folders(self.path / safe_name(universe, "universe"))
-        return [folder.name for folder in folders if folder / MANIFEST in _entries(folder)]
+        return [each.name for each in _bundles_in(self.path / safe_name(universe, "universe"))]
 
     def pointer(self, universe: str, role: Role) -> str | None:
         return "".join(self._lines(universe, role)) or None
@@ -189,14 +189,18 @@ class ModelFolder:
         write_whole(self.path / universe / name, "".join(f"{line}\n" for line in lines).encode())
 
 
-def _visible_folders(parent: Path) -> list[Path]:
-    return sorted(each for each in _entries(parent) if is_safe_name(each.name) and each.is_dir())
+def _bundles_in(universe: Path) -> Iterator[Path]:
+    return (folder for folder in _visible_folders(universe) if MANIFEST in _names_in(folder))
 
 
-def _entries(folder: Path) -> list[Path]:
+def _visible_folders(parent: Path) -> Iterator[Path]:
+    return filter(Path.is_dir, (parent / name for name in _names_in(parent) if is_safe_name(name)))
+
+
+def _names_in(folder: Path) -> list[str]:
     """Raises OSError if it cannot be read, or its universe would silently borrow another model."""
     try:
-        return list(folder.iterdir())
+        return sorted(os.listdir(folder))  # noqa: PTH208
     except FileNotFoundError, NotADirectoryError:
         return []
 

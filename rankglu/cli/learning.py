@@ -71,8 +71,8 @@ def import_checkpoint(
     from rankglu.ingest.folder import open_market
     from rankglu_training import bundling
 
-    naming, folder = bundling.Naming(universe, version or file.stem, ic_range), ModelFolder(models)
-    folder.require_unused(universe, naming.version)
+    new, folder = bundling.NewBundle(universe, version or file.stem, ic_range), ModelFolder(models)
+    folder.require_unused(universe, new.version)
     unstated = _given(
         beta=(2.0 if universe == "csi800" else 5.0) if beta is None else beta,
         temporal_heads=temporal_heads,
@@ -80,8 +80,8 @@ def import_checkpoint(
         cosine_attention=cosine_attention,
     )
     market = open_market(data, encoding)
-    folder.add(bundling.import_checkpoint(file, market, naming, (start, end), unstated))
-    _describe(folder, universe, naming.version)
+    folder.add(bundling.import_checkpoint(file, market, new, (start, end), unstated))
+    _describe(folder, universe, new.version)
 
 
 def experiment(

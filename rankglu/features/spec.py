@@ -117,10 +117,6 @@ class FeatureSpec(Value):
         """With the names of its own columns, if those were left to the table."""
         return self.model_copy(update={"own": self.own.with_columns(market)}) if self.own else self
 
-    @property
-    def own_table(self) -> str | None:
-        return self.own.table if self.own else None
-
     def own_values(self, market: Market, instruments: Sequence[str], rows: range) -> Floats | None:
         return self.own.read(market, instruments, rows) if self.own else None
 

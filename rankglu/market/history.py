@@ -1,7 +1,7 @@
 """The bars behind a universe's scores for a period. It holds nothing from after the period."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -43,8 +43,6 @@ class Needs(Protocol):
     def lead(self) -> int: ...  # days before a date that are checked
     @property
     def reach(self) -> int: ...  # days before a date that are read; no fewer
-    @property
-    def own_table(self) -> str | None: ...  # its path in the data folder
     def own_values(
         self, market: Market, instruments: Sequence[str], rows: range
     ) -> Floats | None: ...
@@ -192,15 +190,17 @@ def read_history(market: Market, universe: str, needs: Needs, start: date, end: 
     )
 
 
-def history_version(market: Market, universe: str, needs: Needs, day: date) -> str:
-    """Changes with any file that the day's history is read from. It reads no bars."""
+def files_version(
+    market: Market, universe: str, day: date, others: Iterable[str], own_table: str | None = None
+) -> str:
+    """Changes with any file behind the day's members and the `others`. It reads no bars."""
 
     def instruments() -> Iterator[str]:  # lazy, since most folders' versions do not need them
         yield from market.membership(universe).during(np.array([day], "datetime64[D]"))
-        yield from needs.indices
+        yield from others
 
     # Who is in `all` depends on every stock's bars.
-    return market.version_of(None if universe == ALL else instruments(), needs.own_table)
+    return market.version_of(None if universe == ALL else instruments(), own_table)
 
 
 def _columns(bars: Bars, columns: slice) -> Bars:

@@ -4,10 +4,8 @@ import datetime
 import io
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import numpy as np
 from pydantic import Field
 from pydantic_core import to_json
 from typing_extensions import TypedDict
@@ -16,16 +14,15 @@ from rankglu.errors import DataError, TooLargeError
 from rankglu.market.dates import EPOCH
 from rankglu.market.exchange import ANY_EXCHANGE, Exchange
 from rankglu.market.instruments import canonical
-from rankglu.market.market import Market
 from rankglu.market.trading_rules import lot_of
 from rankglu.portfolio import notes
 from rankglu.portfolio.book import Book
-from rankglu.portfolio.quotes import Closes, read_quotes
+from rankglu.portfolio.quotes import Closes
 from rankglu.portfolio.rebalance import rebalance
 from rankglu.portfolio.rules import Account, Rules
 from rankglu.portfolio.selection import Selection, Standings
 from rankglu.portfolio.table import MOST_ROWS
-from rankglu.risk.model import RiskData, RiskModel, TooFewBarsError
+from rankglu.risk.model import RiskModel
 from rankglu.risk.statement import Risk, portfolio_risk
 from rankglu.scoring.ranking import ModelInUse, Ranking
 from rankglu.system.values import Value
@@ -103,24 +100,6 @@ def require_latest(day: datetime.date, exchange: Exchange, now: datetime.datetim
             f"be stale. Bring the data up to date, or name the date: --date {day}, or date={day} "
             f"in Python and over HTTP. {exchange.ignorance_of(latest)}".rstrip()
         )
-
-
-def closes_for(market: Market, ranking: Ranking, account: Account) -> Closes:
-    """The prices of the holdings and of the stocks within the band, and the risk model."""
-    _, band = account.sizes(len(ranking.scores) + len(ranking.skipped))
-    ranked = [canonical(row["instrument"]) for row in ranking.scores]
-    universe, rows = ranking.universe, market.calendar.rows(ranking.date, ranking.date)
-    names = sorted({*ranked[:band], *account.holdings})
-    closes = read_quotes(market, universe, names, rows).closes(0)
-    names = sorted({*ranked, *account.holdings})
-    try:
-        model = RiskData(market, universe, names, rows, account.index_weights).model(0)
-    except TooFewBarsError:
-        if account.tracking_error:
-            raise
-        return closes
-    scores = np.array([row["score"] for row in ranking.scores])
-    return replace(closes, risk=model.scored(ranked, scores))
 
 
 def list_orders(ranking: Ranking, closes: Closes | None, account: Account) -> OrderList:

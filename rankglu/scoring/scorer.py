@@ -18,7 +18,7 @@ from rankglu.errors import BundleError, DeviceError, InputError, some_of
 from rankglu.features.cross_section import CrossSection
 from rankglu.features.families import FEATURES
 from rankglu.features.panel import Panel
-from rankglu.features.seeded import seeded_section
+from rankglu.features.probe_data import probe_section
 from rankglu.market.instruments import canonical
 from rankglu.scoring.pools import require_pool
 from rankglu.scoring.ranking import ModelInUse, Ranking, Score
@@ -39,12 +39,12 @@ class Scorer:
         self._listed = frozenset([*listed, *map(canonical, listed)])
         self._require_same_families()
         probe = self.manifest.probe
-        seeded = seeded_section(self.spec, probe.seed, self.manifest.instruments)
+        probe_day = probe_section(self.spec, probe.seed, self.manifest.instruments)
         from_bars = self.manifest.format > 1
         try:
             self.session = Session(bundle.graph, device, self.sample)
             replayed = self.session.run(
-                self.inputs(seeded) if from_bars else self.sample(len(probe.scores))
+                self.inputs(probe_day) if from_bars else self.sample(len(probe.scores))
             )
         except DeviceError:
             raise
@@ -61,7 +61,7 @@ class Scorer:
             version=bundle.version, sha256=self.manifest.digest(), provider=self.session.provider
         )
         self.unread_days = self._count_unread_days()
-        self._features_sha256 = seeded.sha256()  # changes with the features' code
+        self._features_sha256 = probe_day.sha256()  # changes with the features' code
 
     @cached_property
     def identity(self) -> str:

@@ -4,7 +4,8 @@ import pytest
 
 from rankglu.evaluation.run import evaluate
 from rankglu.evaluation.scores import Scores
-from rankglu.portfolio.orders import closes_for, list_orders
+from rankglu.portfolio.orders import list_orders
+from rankglu.portfolio.prices_and_risk import closes_for
 from rankglu.portfolio.rules import Account
 from support import factor_market as true
 from support.broker import ranking

@@ -17,8 +17,8 @@ from rankglu.ingest.folder import open_market
 from rankglu.market.exchange import shanghai
 from rankglu.market.history import read_history
 from rankglu.quality.verdict import Verdict
-from rankglu_training.bundling import Naming, train
-from rankglu_training.fitting import Workbench
+from rankglu_training.bundling import NewBundle, train
+from rankglu_training.fitting import RunOptions
 from support import markets
 from support.markets import FIELDS, STOCKS, UNIVERSE
 
@@ -147,8 +147,8 @@ def test_a_model_that_reads_it_ranks_from_260_bars_and_does_without_from_68(tmp_
         network={"family": "mlp", "width": 8},
         sample={"start": DAYS[TODAY - 60], "end": DAYS[TODAY - 20]},
     )
-    market, bench = open_market(tmp_path / "whole"), Workbench(tmp_path / "runs")
-    ModelFolder(tmp_path / "models").add(train(market, Naming(UNIVERSE, "v1"), recipe, bench))
+    market, options = open_market(tmp_path / "whole"), RunOptions(tmp_path / "runs")
+    ModelFolder(tmp_path / "models").add(train(market, NewBundle(UNIVERSE, "v1"), recipe, options))
 
     def ranked(name, days):
         data = markets.write_tables(tmp_path / name, bars[bars.date.isin(days)])

@@ -9,7 +9,13 @@ from rankglu import Ranker, errors
 from rankglu.client import Client
 from rankglu.ingest.demo import DemoMarket
 from rankglu.market.exchange import shanghai
+from rankglu.pipeline import Pipeline
+from rankglu.portfolio import prices_and_risk
+from rankglu.portfolio.prices_and_risk import closes_for
+from rankglu.portfolio.quotes import read_quotes
+from rankglu.portfolio.rules import Account
 from rankglu.ranker import pipeline_of
+from rankglu.scoring.ranking import Ranking
 from support import markets
 from support.markets import DAYS, LAST, STOCKS, SUSPENDED, UNIVERSE
 from support.processes import rankglu, refusal, succeeds
@@ -137,6 +143,31 @@ def test_without_a_date_orders_follow_the_last_close_or_are_refused(
     demo = Ranker(models=trained_models)
     pipeline_of(demo).feed = DemoMarket(["SH000300", "SH000905", "SH000906"], {UNIVERSE: 40})
     assert len(demo.orders(UNIVERSE, cash=1e6))
+
+
+@pytest.mark.parametrize("corrected", [STOCKS[20], DEPARTED, "SH000300"])
+def test_an_evenings_prices_and_risk_are_read_once_until_a_file_is_corrected(
+    bars, tmp_path, monkeypatch, corrected
+):
+    """In a Qlib folder, most files can change without the folder's stamp."""
+    markets.write_qlib(tmp_path, bars.assign(factor=1.0))
+    markets.write_members(tmp_path, [name for name in STOCKS if name != DEPARTED], "csi300")
+    feed, reads = Pipeline(tmp_path, settle_seconds=0).feed, []
+    monkeypatch.setattr(
+        prices_and_risk, "read_quotes", lambda *given: reads.append(1) or read_quotes(*given)
+    )
+    scores = [{"instrument": name, "score": n} for n, name in enumerate(STOCKS[15:])]
+    ranking = Ranking.model_construct(universe="csi300", date=LAST, scores=scores)
+
+    def read(**account):
+        feed.read(lambda market: closes_for(market, ranking, Account.of(**account)))
+        return len(reads)
+
+    assert read(holdings={DEPARTED: 100}, cash=1.0) == 1
+    assert read(holdings={DEPARTED: 500, STOCKS[21]: 100}, cash=2.0, stocks=3) == 1
+    path = tmp_path / "features" / corrected.lower() / "amount.day.bin"
+    path.write_bytes(path.read_bytes())
+    assert read(holdings={DEPARTED: 100}, cash=1.0) == 2
 
 
 def test_later_bars_change_no_order(priced, trained_models, bars, tmp_path):

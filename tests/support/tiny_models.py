@@ -27,9 +27,9 @@ def source_digest():
 
 
 def train_into(models, data, checkpoints):
-    from rankglu_training.bundling import Naming, train
-    from rankglu_training.fitting import Workbench
+    from rankglu_training.bundling import NewBundle, train
+    from rankglu_training.fitting import RunOptions
 
     for seed, version in enumerate(["v1", "v2"]):
-        naming, recipe = Naming("pool40", version, (0.01, 0.1)), markets.tiny_recipe(seed=seed)
-        ModelFolder(models).add(train(open_market(data), naming, recipe, Workbench(checkpoints)))
+        naming, recipe = NewBundle("pool40", version, (0.01, 0.1)), markets.tiny_recipe(seed=seed)
+        ModelFolder(models).add(train(open_market(data), naming, recipe, RunOptions(checkpoints)))

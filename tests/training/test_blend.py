@@ -14,7 +14,7 @@ from rankglu.cli import app
 from rankglu.errors import DataError, InputError
 from rankglu.ingest.folder import open_market
 from rankglu.ranker import pipeline_of
-from rankglu_training.fitting import Workbench, fit, predict
+from rankglu_training.fitting import RunOptions, fit, predict
 from rankglu_training.recipe import load_recipe
 from support import markets
 from support.markets import DAYS, STOCKS, TRAINED_TO, UNIVERSE, scores_of
@@ -166,7 +166,7 @@ def test_a_body_without_the_column_is_refused(blend, section):
 def test_serving_without_a_family_is_training_with_it_hidden(home, blend, section, absent):
     recipe = load_recipe(str(home / "tips.toml")).changed({"sample": {"end": TRAINED_TO}})
     split = recipe.split(market := open_market(home / "data"), UNIVERSE)
-    network = fit(recipe, split, Workbench(home / "models/.checkpoints"))
+    network = fit(recipe, split, RunOptions(home / "models/.checkpoints"))
     (expected,) = predict(network, split.training.held_out(market, UNIVERSE, (DAY, DAY)), absent)
     less = replace(
         section,

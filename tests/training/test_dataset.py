@@ -10,7 +10,7 @@ from rankglu.errors import UnavailableError
 from rankglu.features import panel
 from rankglu.ingest.folder import open_market
 from rankglu_training import feature_file
-from rankglu_training.fitting import Run, Workbench
+from rankglu_training.fitting import Run, RunOptions
 from support import markets
 from support.markets import DAYS, STOCKS, UNIVERSE, tiny_recipe
 
@@ -56,7 +56,7 @@ def test_steps_take_turns_on_the_universes_that_the_data_has(tmp_path, bars, cap
 
     first, *_, last = split.training.days
     assert (sizes(first), sizes(last)) == ([10, 10, 10, 10], [10, 10, 15, 10])
-    (run := Run(recipe, split, Workbench(tmp_path / ".runs"))).finish()
+    (run := Run(recipe, split, RunOptions(tmp_path / ".runs"))).finish()
     assert {universe for universe, _ in run.method.cached_targets} == {"few", "later", "few+later"}
 
 

@@ -14,7 +14,7 @@ from rankglu.features.spec import FeatureSpec
 from rankglu.ingest.folder import open_market
 from rankglu_training import export as exporting
 from rankglu_training.dataset import targets
-from rankglu_training.fitting import Run, Workbench, fit, mean_ic
+from rankglu_training.fitting import Run, RunOptions, fit, mean_ic
 from rankglu_training.networks.day_by_day import ranking_loss
 from rankglu_training.networks.glu.dropout import Dropout
 from rankglu_training.networks.mlp import Mlp, MlpConfig
@@ -55,7 +55,7 @@ def test_bars_after_the_end_change_no_weight(tmp_path, market, bars):
     sample = {"also_sell": [2, 11], "also_on": ["all"], "buyable_only": True}
     recipe = tiny_recipe(features=extras, sample=sample)
     first, second = (
-        fit(recipe, recipe.split(each, "pool40"), Workbench(tmp_path / str(n)))
+        fit(recipe, recipe.split(each, "pool40"), RunOptions(tmp_path / str(n)))
         for n, each in enumerate([market, other])
     )
     assert weights(first).equal(weights(second))
@@ -76,7 +76,7 @@ def test_the_network_learns_a_planted_signal(tmp_path, bars):
         schedule={"epochs": 3}, sample={"end": None, "validation_start": date(2022, 10, 10)}
     )
     split = recipe.split(market, "pool40")
-    assert mean_ic(fit(recipe, split, Workbench(tmp_path)), split.validation) > 0.15
+    assert mean_ic(fit(recipe, split, RunOptions(tmp_path)), split.validation) > 0.15
 
 
 def test_the_best_validation_epoch_is_kept(tmp_path, market):
@@ -86,7 +86,7 @@ def test_the_best_validation_epoch_is_kept(tmp_path, market):
         sample={"validation_start": date(2022, 8, 1)},
     )
     split = recipe.split(market, "pool40")
-    run = Run(recipe, split, Workbench(tmp_path))
+    run = Run(recipe, split, RunOptions(tmp_path))
     kept = run.finish()
     assert len(set(run.validation_ics)) == 4
     assert mean_ic(kept, split.validation) == max(run.validation_ics)
@@ -106,7 +106,7 @@ def fitted(market, recipe, checkpoints, killed_at=2):
             raise KilledError
 
     split = recipe.split(market, "pool40")
-    return weights(fit(recipe, split, Workbench(checkpoints, on_progress=watch))), shares
+    return weights(fit(recipe, split, RunOptions(checkpoints, on_progress=watch))), shares
 
 
 def test_a_killed_run_resumes_from_its_last_epoch_to_the_same_weights(tmp_path, market):

@@ -13,14 +13,14 @@ from rankglu.bundles.manifest import Dates, Manifest, Probe, graph_inputs
 from rankglu.bundles.registry import Bundle
 from rankglu.features.families import FEATURES, MARKET
 from rankglu.features.labels import Horizon
-from rankglu.features.seeded import seeded_section
+from rankglu.features.probe_data import probe_section
 from rankglu.features.spec import FeatureSpec
 from rankglu.market.calendar import Period
 from rankglu.market.market import Market
 from rankglu.scoring.scorer import Scorer
 from rankglu_training.dataset import Dataset, Split
 from rankglu_training.export import export, torch_scores
-from rankglu_training.fitting import Workbench, fit, mean_ic
+from rankglu_training.fitting import RunOptions, fit, mean_ic
 from rankglu_training.networks.glu.checkpoints import read_checkpoint
 from rankglu_training.recipe import Recipe
 
@@ -29,7 +29,7 @@ IC_SWING = 0.08  # two standard deviations of a 60-day mean IC, on CSI300
 
 
 @dataclass(frozen=True)
-class Naming:
+class NewBundle:
     """A new bundle's universe and version, and the range in which its IC should stay."""
 
     universe: str
@@ -37,14 +37,14 @@ class Naming:
     ic_range: tuple[float, float] | None = None
 
 
-def train(market: Market, naming: Naming, recipe: Recipe, bench: Workbench) -> Bundle:
-    return train_on(recipe.split(market, naming.universe), naming, recipe, bench)
+def train(market: Market, new: NewBundle, recipe: Recipe, options: RunOptions) -> Bundle:
+    return train_on(recipe.split(market, new.universe), new, recipe, options)
 
 
-def train_on(split: Split, naming: Naming, recipe: Recipe, bench: Workbench) -> Bundle:
-    network = fit(recipe, split, bench)
+def train_on(split: Split, new: NewBundle, recipe: Recipe, options: RunOptions) -> Bundle:
+    network = fit(recipe, split, options)
     return make_bundle(
-        naming,
+        new,
         network,
         split,
         recipe=recipe.model_dump(mode="json"),
@@ -56,7 +56,7 @@ def train_on(split: Split, naming: Naming, recipe: Recipe, bench: Workbench) -> 
 def import_checkpoint(
     path: Path,
     market: Market,
-    naming: Naming,
+    new: NewBundle,
     period: Period,
     overrides: Mapping[str, Any],
 ) -> Bundle:
@@ -65,20 +65,20 @@ def import_checkpoint(
     network, config = read_checkpoint(path, spec, overrides)
     origin = {"imported": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
     return make_bundle(
-        naming,
+        new,
         network,
-        Split(Dataset.load(market, naming.universe, period, spec, Horizon())),
+        Split(Dataset.load(market, new.universe, period, spec, Horizon())),
         recipe=origin | {"network": config.model_dump(mode="json")},
         seeds=(),
         metrics={},
     )
 
 
-def make_bundle(naming: Naming, network: nn.Module, split: Split, **provenance: Any) -> Bundle:
+def make_bundle(new: NewBundle, network: nn.Module, split: Split, **provenance: Any) -> Bundle:
     data, spec = split.training, split.training.spec
     graph = export(network, spec, data.listed)
-    seeded = graph_inputs(seeded_section(spec, 0, data.listed), spec, data.normalizers, data.listed)
-    probe = Probe(seed=0, scores=tuple(torch_scores(network.cpu().eval(), seeded).tolist()))
+    inputs = graph_inputs(probe_section(spec, 0, data.listed), spec, data.normalizers, data.listed)
+    probe = Probe(seed=0, scores=tuple(torch_scores(network.cpu().eval(), inputs).tolist()))
     first_day, last_day = data.days[0].date, data.days[-1].date
     manifest = Manifest.sealed(
         created=datetime.now(UTC).replace(microsecond=0),
@@ -94,12 +94,12 @@ def make_bundle(naming: Naming, network: nn.Module, split: Split, **provenance: 
         instruments=data.listed,
         dates=Dates(first_day=first_day, last_day=last_day, last_label_day=split.last_label_day),
         data_fingerprint=data.fingerprint,
-        ic_range=naming.ic_range or _ic_range(provenance["metrics"].get("validation_ic", USUAL_IC)),
+        ic_range=new.ic_range or _ic_range(provenance["metrics"].get("validation_ic", USUAL_IC)),
         graph_sha256=hashlib.sha256(graph).hexdigest(),
         probe=probe,
         **provenance,
     )
-    bundle = Bundle(naming.universe, naming.version, manifest, graph)
+    bundle = Bundle(new.universe, new.version, manifest, graph)
     Scorer(bundle, "cpu")  # what would not load is never written
     return bundle
 

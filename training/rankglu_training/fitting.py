@@ -28,7 +28,7 @@ Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
-class Workbench:
+class RunOptions:
     """The checkpoint folder, the device and the callbacks of a run. They are not in the recipe."""
 
     checkpoints: Path
@@ -38,12 +38,12 @@ class Workbench:
     observe: Callable[[nn.Module], float] | None = None
 
 
-def fit(recipe: Recipe, split: Split, bench: Workbench) -> nn.Module:
+def fit(recipe: Recipe, split: Split, options: RunOptions) -> nn.Module:
     """Trains each network of the recipe, and returns their blend."""
     parts, members = list(recipe.networks().values()), []
     for done, part in enumerate(parts):
-        report = partial(_report_share, bench.on_progress, done, len(parts))
-        members.append(Run(part, split, replace(bench, on_progress=report)).finish())
+        report = partial(_report_share, options.on_progress, done, len(parts))
+        members.append(Run(part, split, replace(options, on_progress=report)).finish())
     network = members[0] if len(parts) == 1 else Blend(members, [part.weight for part in parts])
     return network.eval()
 
@@ -55,11 +55,11 @@ def _report_share(report: Callable[[float], None], done: int, total: int, share:
 class Run:
     """The training of one network."""
 
-    def __init__(self, recipe: Recipe, split: Split, bench: Workbench) -> None:
-        self.recipe, self.seed, self.split, self.bench = recipe, recipe.seed, split, bench
+    def __init__(self, recipe: Recipe, split: Split, options: RunOptions) -> None:
+        self.recipe, self.seed, self.split, self.options = recipe, recipe.seed, split, options
         self.schedule = schedule = recipe.schedule
         torch.manual_seed(self.seed)
-        self.method = recipe.method(split.training, bench.device).to(bench.device)
+        self.method = recipe.method(split.training, options.device).to(options.device)
         self.network, self.parameter_groups = self.method.network, self.method.parameter_groups()
         rate, decay = schedule.learning_rate, schedule.weight_decay
         self.optimizers = [
@@ -74,7 +74,7 @@ class Run:
 
     def finish(self) -> nn.Module:
         """Train what is left to train, and return the weights that the recipe keeps."""
-        checkpoint = self.bench.checkpoints / f"{self.identity()}.safetensors"
+        checkpoint = self.options.checkpoints / f"{self.identity()}.safetensors"
         if checkpoint.exists():
             self._restore(load_file(checkpoint))
         self._report(self.epochs_done)
@@ -125,16 +125,16 @@ class Run:
 
     def _review_epoch(self) -> None:
         self.method.eval()
-        if self.bench.observe:
+        if self.options.observe:
             with self.method.autocast():
-                self.observed.append(self.bench.observe(self.network))
+                self.observed.append(self.options.observe(self.network))
         if self.split.validation:
             self.validation_ics.append(mean_ic(self.network, self.split.validation))
             if self.validation_ics[-1] == max(self.validation_ics):
                 self.best = {name: v.clone() for name, v in self.network.state_dict().items()}
 
     def _report(self, epochs: float) -> None:
-        self.bench.on_progress(epochs / self.schedule.epochs)
+        self.options.on_progress(epochs / self.schedule.epochs)
 
     def identity(self) -> str:
         """The checkpoint's name: a hash of the settings and data, so no other run resumes it."""
@@ -143,7 +143,7 @@ class Run:
         )
         training, validation = self.split.training, self.split.validation
         data = [each.fingerprint for each in (training, *training.others, validation) if each]
-        described = json.dumps([settings, data, self.bench.observe is None])
+        described = json.dumps([settings, data, self.options.observe is None])
         return hashlib.sha256(described.encode()).hexdigest()[:24]
 
     def _state(self) -> Weights:

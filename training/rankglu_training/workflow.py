@@ -13,7 +13,7 @@ from rankglu.market.market import Market
 from rankglu.system.progress import progress
 from rankglu_training import bundling
 from rankglu_training.dataset import Split
-from rankglu_training.fitting import Workbench
+from rankglu_training.fitting import RunOptions
 from rankglu_training.hardware import choose_device
 from rankglu_training.recipe import load_recipe
 
@@ -39,9 +39,9 @@ def train(
     chosen = load_recipe(str(recipe)).changed(
         {"sample": dates} | ({} if seed is None else {"seed": seed})
     )
-    naming = bundling.Naming(universe, version or f"{datetime.now(UTC):%Y%m%d-%H%M%S}", ic_range)
+    new = bundling.NewBundle(universe, version or f"{datetime.now(UTC):%Y%m%d-%H%M%S}", ic_range)
     folder, hardware = ModelFolder(Path(models).expanduser()), choose_device(device)
-    folder.require_unused(universe, naming.version)
+    folder.require_unused(universe, new.version)
 
     def load(market: Market) -> Split:
         indices = chosen.features.indices if chosen.features.needs_indices else ()
@@ -56,6 +56,6 @@ def train(
 
     split = LiveFolder(DataFolder(Path(data).expanduser(), encoding), settle_seconds).read(load)
     with progress(f"Training on {hardware.type}") as advance:
-        bench = Workbench(Path(checkpoints or folder.path / ".checkpoints"), hardware, advance)
-        folder.add(bundling.train_on(split, naming, chosen, bench))
-    return naming.version
+        options = RunOptions(Path(checkpoints or folder.path / ".checkpoints"), hardware, advance)
+        folder.add(bundling.train_on(split, new, chosen, options))
+    return new.version

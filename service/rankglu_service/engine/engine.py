@@ -12,7 +12,8 @@ from blake3 import blake3
 from rankglu.features.cross_section import CrossSection
 from rankglu.features.spec import FeatureSpec
 from rankglu.market.calendar import require_trading_day
-from rankglu.market.history import History, history_version, read_history
+from rankglu.market.history import History, files_version, read_history
+from rankglu.market.market import Market
 from rankglu.pipeline import Pipeline
 from rankglu.record.gate import Draft
 from rankglu.record.publication import Publication
@@ -115,16 +116,18 @@ class Engine:
         The version comes first, so bars are never older than the version in their cache key.
         """
         feed, question = self.pipeline.market, (scorer.identity, day)
-        version = partial(history_version, universe=scorer.universe, needs=scorer.spec, day=day)
+        universe, spec = scorer.universe, scorer.spec
+
+        def version(market: Market) -> str:
+            return files_version(market, universe, day, spec.indices, spec.own and spec.own.table)
+
         if question in self._asked:
             with stage("files"):
                 return feed.peek(version), None
         if len(self._asked) >= QUESTIONS_KEPT:
             self._asked.clear()
         self._asked.add(question)
-        read = partial(
-            read_history, universe=scorer.universe, needs=scorer.spec, start=day, end=day
-        )
+        read = partial(read_history, universe=universe, needs=spec, start=day, end=day)
         with stage("read"):
             return feed.read(lambda market: (version(market), read(market)))
 

@@ -3,9 +3,8 @@
 import { byId, fill, html, note, pairs } from "./dom.js";
 import { percent, weekday } from "./format.js";
 import { riskOfOrders } from "./risk.js";
-import { universes } from "./service.js";
+import { download, orders, queryOf, universes } from "./service.js";
 
-const SECONDS = 120;
 const TONES = { buy: "up", sell: "down", hold: "quiet" };
 const BYTE_ORDER_MARK = "\ufeff"; // without it, Excel does not read a CSV as UTF-8
 let asked = 0; // counts the changes to the form, so that an answer to an older one is dropped
@@ -13,21 +12,7 @@ let asked = 0; // counts the changes to the form, so that an answer to an older 
 const digits = (count) => (value) =>
   value?.toLocaleString("en", { minimumFractionDigits: count, maximumFractionDigits: count });
 const [whole, money] = [digits(0), digits(2)];
-const queryOf = (values) => new URLSearchParams(Object.entries(values).filter(([, each]) => each));
 const say = (tone, text) => fill("status", html("p", { class: `line ${tone}` }, text));
-
-async function send(method, path, query, accept, body) {
-  // From the origin, since fetch refuses an address that holds the user's key.
-  const url = new URL(`v1/${path}?${queryOf(query)}`, location.origin + location.pathname);
-  const headers = { Accept: accept, "Content-Type": "application/json" };
-  const signal = AbortSignal.timeout(1000 * SECONDS);
-  const reply = await fetch(url, { method, headers, body, signal }).catch(() => {
-    throw new Error("The service did not answer: it is down, or the network is.");
-  });
-  if (reply.ok) return reply;
-  const problem = await reply.json().catch(() => ({}));
-  throw new Error(problem.detail ?? `The service sent no usable answer (HTTP ${reply.status}).`);
-}
 
 const base64 = (blob) =>
   new Promise((resolve, reject) => {
@@ -61,11 +46,11 @@ function downloads({ universe, date, revision, value }, body) {
   const query = { universe, date };
   const button = (text, name, start, request) => {
     const save = async () => {
-      const reply = await request();
-      if (Number(reply.headers.get("X-Revision") ?? revision) !== Number(revision)) {
+      const { file, from } = await request();
+      if (Number(from ?? revision) !== Number(revision)) {
         throw new Error("The ranking has been corrected since. Give the orders again.");
       }
-      const href = URL.createObjectURL(new Blob([start, await reply.blob()]));
+      const href = URL.createObjectURL(new Blob([start, file]));
       html("a", { href, download: `${name}-${universe}-${date}.csv` }).click();
       URL.revokeObjectURL(href);
     };
@@ -73,13 +58,13 @@ function downloads({ universe, date, revision, value }, body) {
     element.onclick = () => save().catch((error) => say("bad", error.message));
     return element;
   };
-  const orders = (broker) => () => send("POST", "orders", { ...query, broker }, "text/csv", body);
-  const ranking = () => send(revision ? "GET" : "POST", "rank", { ...query, revision }, "text/csv");
+  const ordersFor = (broker) => () => download("POST", "orders", { ...query, broker }, body);
+  const ranking = () => download(revision ? "GET" : "POST", "rank", { ...query, revision });
   return html(
     "div",
     { class: "downloads" },
-    button("Download orders", "orders", BYTE_ORDER_MARK, orders()),
-    value !== null && button("Download QMT basket", "qmt", "", orders("qmt")),
+    button("Download orders", "orders", BYTE_ORDER_MARK, ordersFor()),
+    value !== null && button("Download QMT basket", "qmt", "", ordersFor("qmt")),
     button("Download ranking", "ranking", BYTE_ORDER_MARK, ranking),
   );
 }
@@ -95,9 +80,9 @@ const COLUMNS = [
 ];
 
 function show(listed, body) {
-  const { universe, date, model, revision, orders, risk } = listed;
+  const { universe, date, model, revision, orders: rows, risk } = listed;
   const notes = listed.notes.filter((text) => !risk?.unmet.includes(text)); // shown with the risk
-  const count = (side) => `${orders.filter((row) => row.side === side).length} to ${side}`;
+  const count = (side) => `${rows.filter((row) => row.side === side).length} to ${side}`;
   const source = revision ? `published revision ${revision}` : "not a published ranking";
   const cells = (tag, content) =>
     html("tr", {}, COLUMNS.map((column) => html(tag, { class: column[1] }, content(column))));
@@ -128,7 +113,7 @@ function show(listed, body) {
         "table",
         {},
         html("thead", {}, cells("th", ([title]) => title)),
-        html("tbody", {}, orders.map((row) => cells("td", ([, , of]) => of(row)))),
+        html("tbody", {}, rows.map((row) => cells("td", ([, , of]) => of(row)))),
       ),
     ),
   );
@@ -153,7 +138,7 @@ async function ask(event) {
   say("loading", "Working out the orders…");
   try {
     const body = await account();
-    const listed = await (await send("POST", "orders", query, "application/json", body)).json();
+    const listed = await orders(query, body);
     if (mine === asked) show(listed, body);
   } catch (error) {
     if (mine === asked) say("bad", error.message);

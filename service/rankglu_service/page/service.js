@@ -3,16 +3,21 @@
 const QUICK_SECONDS = 10;
 const SLOW_SECONDS = 120; // for those that may wait while the market data is read
 
-async function call(method, path, query, seconds) {
+export const queryOf = (values) =>
+  new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+
+// `read` takes the content out of a reply that is not an error.
+async function call(method, path, query, seconds, { body, accept, read } = {}) {
   // From the origin, since fetch refuses an address that holds the user's key.
   const url = new URL(`v1/${path}`, location.origin + location.pathname);
-  url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  url.search = queryOf(query);
+  const headers = { Accept: accept ?? "application/json", "Content-Type": "application/json" };
   const patience = new AbortController();
   const timer = setTimeout(() => patience.abort(), 1000 * seconds);
   let reply, content;
   try {
-    reply = await fetch(url, { method, signal: patience.signal });
-    content = await reply.json();
+    reply = await fetch(url, { method, headers, body, signal: patience.signal });
+    content = await (reply.ok && read ? read(reply) : reply.json());
   } catch {
     if (patience.signal.aborted) throw new Error(`The service did not answer in ${seconds} s.`);
     if (!reply) throw new Error("The service cannot be reached: it is down, or the network is.");
@@ -37,6 +42,16 @@ export const ranking = ({ universe, date, revision, isPreview }) =>
   isPreview
     ? call("POST", "rank", { universe, date }, SLOW_SECONDS)
     : get("rank", { universe, date, revision });
+
+export const orders = (query, body) => call("POST", "orders", query, SLOW_SECONDS, { body });
+
+// A reply as a file to save, and the revision that it is from.
+export const download = (method, path, query, body) =>
+  call(method, path, query, SLOW_SECONDS, {
+    body,
+    accept: "text/csv",
+    read: async (reply) => ({ file: await reply.blob(), from: reply.headers.get("X-Revision") }),
+  });
 
 // Each universe that has a model, and whether anything is published of it.
 export async function universes() {

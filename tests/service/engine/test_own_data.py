@@ -10,10 +10,8 @@ import pytest
 
 from rankglu.bundles.registry import SHIPPED
 from rankglu.errors import DataError
-from rankglu.features.own_columns import OwnColumns
-from rankglu.features.spec import FeatureSpec
 from rankglu.ingest.folder import DataFolder
-from rankglu.market.history import history_version
+from rankglu.market.history import files_version
 from rankglu.market.stored_bars import StoredBars
 from rankglu.pipeline import Pipeline
 from support import markets
@@ -104,9 +102,8 @@ def test_the_members_of_all_follow_a_qlib_file_that_is_corrected_in_place(tmp_pa
 
 def test_the_version_covers_stocks_that_may_join_all_and_a_table_anywhere(tmp_path, bars):
     feed = Pipeline(markets.write_qlib(tmp_path, bars), settle_seconds=0).feed
-    spec = FeatureSpec(own=OwnColumns(table="research/mine.csv"))
     (tmp_path / "research").mkdir()
-    version = partial(feed.peek, lambda market: history_version(market, "all", spec, LAST))
+    version = partial(feed.peek, lambda m: files_version(m, "all", LAST, [], "research/mine.csv"))
     versions = [version()]
     for file in ("research/mine.csv", f"features/{STOCKS[7].lower()}/is_st.day.bin"):
         (tmp_path / file).write_text("0000")

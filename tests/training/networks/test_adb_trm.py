@@ -11,9 +11,9 @@ from rankglu.client import Client, Windows
 from rankglu.ingest.folder import open_market
 from rankglu.scoring.scorer import Scorer
 from rankglu.scoring.statistics import csnorm
-from rankglu_training.bundling import Naming, train
+from rankglu_training.bundling import NewBundle, train
 from rankglu_training.export import torch_scores
-from rankglu_training.fitting import Run, Workbench, fit, mean_ic
+from rankglu_training.fitting import Run, RunOptions, fit, mean_ic
 from rankglu_training.networks.adb_trm.adversaries import KINDS, adversarial_graph
 from rankglu_training.networks.adb_trm.config import AdbTrmConfig
 from rankglu_training.networks.adb_trm.method import rank_loss
@@ -63,7 +63,7 @@ def test_adversarial_graphs_meet_their_conditions(kind):
 
 
 def test_noise_shrinks_over_the_warm_up(split, tmp_path):
-    method = Run(tiny(), split, Workbench(tmp_path)).method
+    method = Run(tiny(), split, RunOptions(tmp_path)).method
     x = torch.zeros(16, len(STOCKS) - 1, 2, 5)
     sizes = []
     for step in (0, 10, 1000, 5000):
@@ -76,7 +76,7 @@ def test_noise_shrinks_over_the_warm_up(split, tmp_path):
 @pytest.mark.parametrize("similarity", ["cosine", "sinkhorn"])
 def test_each_level_updates_only_its_own_parameters(split, tmp_path, similarity):
     run = Run(
-        tiny(similarity=similarity, degree_ratio=1, sparse_above=0), split, Workbench(tmp_path)
+        tiny(similarity=similarity, degree_ratio=1, sparse_above=0), split, RunOptions(tmp_path)
     )
     moved = []
     for optimizer in run.optimizers:
@@ -98,7 +98,7 @@ def test_each_level_updates_only_its_own_parameters(split, tmp_path, similarity)
 
 def test_the_invariant_embedding_does_not_collapse(split, tmp_path):
     recipe = tiny().changed({"keep": "last", "schedule": {"epochs": 4, "learning_rate": 0.01}})
-    invariant = fit(recipe, split, Workbench(tmp_path)).invariant
+    invariant = fit(recipe, split, RunOptions(tmp_path)).invariant
     assert invariant.std(dim=0).min() > 0.9
     assert len(invariant.round(decimals=2).unique(dim=0)) > len(invariant) / 2
 
@@ -123,7 +123,7 @@ def test_the_graph_finds_a_planted_lead_and_lag(tmp_path):
             {"keep": "last", "schedule": schedule, "sample": {"label": "percent"}}
         )
         split = recipe.split(open_market(tmp_path), UNIVERSE)
-        return mean_ic(fit(recipe, split, Workbench(tmp_path)), split.validation)
+        return mean_ic(fit(recipe, split, RunOptions(tmp_path)), split.validation)
 
     assert held_out_ic(graph=True) > held_out_ic(graph=False) + 0.25
 
@@ -151,7 +151,7 @@ def test_the_recipes_loss_rewards_a_weak_signal_and_the_papers_does_not():
 
 
 def test_a_steps_stocks_keep_their_own_windows_and_targets(split, tmp_path):
-    method, days = Run(tiny(), split, Workbench(tmp_path)).method, split.validation.days[-2:]
+    method, days = Run(tiny(), split, RunOptions(tmp_path)).method, split.validation.days[-2:]
     method.data, listed = split.validation, len(split.training.instruments)
     some = np.random.default_rng(0).permutation(listed)[:-1]
     x, present, target = method._batch(days, some)
@@ -170,7 +170,7 @@ def test_sinkhorn_measures_how_far_points_moved():
 
 
 def test_leaving_a_stock_out_is_masking_it(split, tmp_path):
-    network = Run(tiny(), split, Workbench(tmp_path)).network
+    network = Run(tiny(), split, RunOptions(tmp_path)).network
     x, stocks = torch.randn(len(network.invariant), 2, 5), torch.arange(len(network.invariant))
     present = (stocks % 3 > 0).float()[None]
     masked = network.predict(
@@ -181,8 +181,8 @@ def test_leaving_a_stock_out_is_masking_it(split, tmp_path):
 
 
 def test_it_is_exported_and_served_like_any_other(split, data, tmp_path, start):
-    folder, recipe, bench = ModelFolder(tmp_path / "models"), tiny(), Workbench(tmp_path)
-    folder.add(train(open_market(data), Naming(UNIVERSE, "adb"), recipe, bench))
+    folder, recipe, options = ModelFolder(tmp_path / "models"), tiny(), RunOptions(tmp_path)
+    folder.add(train(open_market(data), NewBundle(UNIVERSE, "adb"), recipe, options))
     scorer, section = (
         Scorer(folder.load(UNIVERSE), "cpu"),
         markets.cross_section(data, spec=recipe.features),
@@ -195,7 +195,7 @@ def test_it_is_exported_and_served_like_any_other(split, data, tmp_path, start):
     assert {"instrument": SUSPENDED, "reason": "no bar on this date"} in reply["skipped"]
 
     known = section.only(scorer.manifest.instruments)
-    in_torch = csnorm(torch_scores(fit(recipe, split, bench), scorer.inputs(known)))
+    in_torch = csnorm(torch_scores(fit(recipe, split, options), scorer.inputs(known)))
     assert scores_of(reply) == pytest.approx(
         dict(zip(known.instruments, in_torch, strict=True)), abs=1e-4
     )

@@ -10,7 +10,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from rankglu.errors import ConflictError, InputError, RankGLUError, UnavailableError
-from rankglu.features.seeded import seeded_section
+from rankglu.features.probe_data import probe_section
 from rankglu.ingest.folder import open_market
 from rankglu.market.history import read_history
 from rankglu.system.cores import usable_cores
@@ -65,7 +65,7 @@ def _require_same_data(setup: WorkerSetup, results: Path, trials: Sequence[Trial
     for universe, spec, end in needs:
         spec = spec.for_market(market)
         history = read_history(market, universe, spec, market.calendar[0], end)
-        features = seeded_section(spec, 0, None).inputs.values()  # they change with their code
+        features = probe_section(spec, 0, None).inputs.values()  # they change with their code
         fingerprint = f"{spec.families} {history.fingerprint(*features)}"
         kind = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:8]
         record = results / f"{universe}-{end}-{kind}.data"

@@ -24,7 +24,7 @@ from rankglu.system.values import Value
 from rankglu_training.baselines import fit_baseline, predict_baseline
 from rankglu_training.dataset import Dataset, Split
 from rankglu_training.experiment.plan import Fold, Trial
-from rankglu_training.fitting import Run, Workbench, daily_correlations, mean_ic, predict
+from rankglu_training.fitting import Run, RunOptions, daily_correlations, mean_ic, predict
 from rankglu_training.hardware import choose_device
 from rankglu_training.networks.output import Output, blended
 from rankglu_training.recipe import SHARED
@@ -71,10 +71,10 @@ def run_trial(trial: Trial, setup: WorkerSetup) -> Outcome:
         scores = [list(predict_baseline(predictor, test)) for test in tests]
     else:
         observe = partial(mean_ic, data=tests[0]) if trial.every_epoch else None
-        bench = Workbench(setup.checkpoints, choose_device(setup.device), observe=observe)
+        options = RunOptions(setup.checkpoints, choose_device(setup.device), observe=observe)
         parts, by_network = list(recipe.networks().values()), []
         for part in parts:
-            (run := Run(part, split, bench)).finish()
+            (run := Run(part, split, options)).finish()
             by_network.append([_scores(run, test, trial.without) for test in tests])
             ic_by_epoch = ic_by_epoch or run.observed
         weights = [part.weight for part in parts]
@@ -93,7 +93,7 @@ def _scores(run: Run, test: Dataset, without: Sequence[str]) -> list[Floats]:
     """Kept beside the checkpoint, so that another blend of the same networks costs nothing."""
     described = repr((run.recipe.keep, test.fingerprint, sorted(without)))
     name = f"{run.identity()}-{hashlib.sha256(described.encode()).hexdigest()[:16]}.npy"
-    if not (path := run.bench.checkpoints / name).exists():
+    if not (path := run.options.checkpoints / name).exists():
         with staged(path) as draft, draft.open("wb") as file:
             np.save(file, np.concatenate(list(predict(run.network, test, without))))
     return np.split(

@@ -13,7 +13,7 @@ from rankglu.system.arrays import Floats
 STOCKS = 32
 
 
-def seeded_section(spec: FeatureSpec, seed: int, listed: Sequence[str] | None) -> CrossSection:
+def probe_section(spec: FeatureSpec, seed: int, listed: Sequence[str] | None) -> CrossSection:
     random = np.random.RandomState(seed)  # the one generator whose stream NumPy will never change
     names = sorted(listed[:STOCKS] if listed else (f"S{n}" for n in range(STOCKS)))
     days = spec.reach + 1
