@@ -180,7 +180,7 @@ class Bench:
             "metrics_dir": str(folder / "metrics"),
             "environments_dir": str(folder / "environments"),
         }
-        parameters = {"uri": str(graph), "extra": {"threads": threads}}
+        parameters = {"uri": str(graph), "extra": {"threads": threads, "device": self.device}}
         model = {
             "name": "plain",
             "implementation": "mlserver_model.Plain",

@@ -15,7 +15,7 @@ from rankglu.quality.verdict import Verdict
 from rankglu.scoring.statistics import correlate
 
 data, version, *universes = sys.argv[1:]
-pipeline = Pipeline(data, device="cpu")
+pipeline = Pipeline(data)
 market = pipeline.feed.read(lambda market: market)
 for universe in universes:
     scorer, rows = pipeline.scorer(universe, version), []

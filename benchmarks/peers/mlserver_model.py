@@ -17,8 +17,12 @@ class Plain(MLModel):
         parameters = self.settings.parameters
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = parameters.extra["threads"]
-        self.session = onnxruntime.InferenceSession(parameters.uri, options)
-        return True
+        provider, settings = "CPUExecutionProvider", {}
+        if parameters.extra["device"] == "cuda":
+            onnxruntime.preload_dlls()
+            provider, settings = "CUDAExecutionProvider", {"use_tf32": 0}
+        self.session = onnxruntime.InferenceSession(parameters.uri, options, [(provider, settings)])
+        return self.session.get_providers()[0] == provider
 
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
         inputs = {each.name: NumpyCodec.decode_input(each) for each in payload.inputs}
