@@ -19,6 +19,7 @@ from tritonclient.utils import np_to_triton_dtype
 
 from benchmarks.bench import (
     DAY,
+    EARLIER,
     EARLIER_MODEL,
     NEW_DATES,
     PAPER_SIZE,
@@ -243,6 +244,26 @@ def throughput(bench: Bench) -> Iterator[Row]:
             ):
                 subject = f"{work}, {universe}, {version}"
                 yield Row(subject, f"{rate:.1f}/s", peer, f"{rate / rates[best]:.2f}x")
+
+
+def earlier_requests(bench: Bench) -> Iterator[Row]:
+    """The paper-size network, side by side with commit EARLIER."""
+    where = {"models": bench.models, "device": bench.device}
+    with (
+        Service(bench.scratch, **where) as ours,
+        Service(bench.scratch, bench.earlier, **where) as theirs,
+    ):
+        for universe in UNIVERSES:
+            calls = [_our_requests(bench, each, universe, SPEC) for each in (ours, theirs)]
+            for form in ("arrow", "json"):
+                taken = medians({"ours": calls[0][form], EARLIER: calls[1][form]}, 5, 3)
+                work = f"Uncached {form} request, {universe}, {PAPER_SIZE}"
+                yield faster(work, taken["ours"], EARLIER, taken[EARLIER])
+            request = rank_path(universe), bench.body(universe), ARROW_STREAM
+            clients = [partial(post, each.port, *request) for each in (ours, theirs)]
+            rate, earlier = np.median([[*map(_per_second, clients)] for _ in range(3)], axis=0)
+            work, peer = f"Eight clients, {universe}, {PAPER_SIZE}", f"{EARLIER}, {earlier:.1f}/s"
+            yield Row(work, f"{rate:.1f}/s", peer, f"{rate / earlier:.2f}x")
 
 
 def _per_second(new_client: Callable[[], Work], count: int = CLIENTS) -> float:

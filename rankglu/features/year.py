@@ -10,7 +10,8 @@ import numpy as np
 
 from rankglu.features.recent_days import Columns, day_by_day, forward_filled, log_ratio
 from rankglu.market.bars import Bars, Field
-from rankglu.system.arrays import Floats, Mask
+from rankglu.quality.raw_checks import UNIT_JUMP
+from rankglu.system.arrays import Floats, Mask, jumps, median_of_rows
 
 FIELDS: tuple[Field, ...] = ("open", "close", "volume")
 LOOKBACK = 259  # the days before the year give its first return, and the evidence for its flags
@@ -47,7 +48,7 @@ def _columns(bars: Mapping[Field, Floats]) -> Columns:
         *_trend(returns, known),
         *_against_market(returns, known),
         log_ratio(bars["open"][-YEAR:], last_close).sum(axis=0) / days,
-        *_traded_value(close * bars["volume"][-YEAR:]),
+        *_traded_value(_in_one_unit(close * bars["volume"][-YEAR:], is_flagged[-YEAR:])),
     ]
     yield np.where(days >= FEWEST_DAYS, np.stack(figures), np.nan)
     yield days / YEAR
@@ -68,6 +69,16 @@ def _against_market(returns: Floats, known: Mask) -> Columns:
     mean = excess.sum(axis=0) / days
     yield mean
     yield np.log((excess * excess).sum(axis=0) / days - mean * mean) / 2
+
+
+def _in_one_unit(value: Floats, is_flagged: Mask) -> Floats:
+    """After a flagged bar, prices or volumes may go on in another unit. Earlier days get it too."""
+    for day in np.flatnonzero(is_flagged.any(axis=1)):
+        stocks = np.flatnonzero(is_flagged[day])
+        before, after = value[:day][-MONTH:, stocks], value[day:][:MONTH, stocks]
+        change = median_of_rows(after.T) / median_of_rows(before.T)
+        value[:day, stocks] *= np.where(jumps(change, UNIT_JUMP), change, 1)
+    return value
 
 
 def _traded_value(value: Floats) -> Columns:

@@ -18,7 +18,7 @@ from rankglu.system.arrays import Floats
 
 # What a score of 1 is expected to earn while a stock is held. Against the costs, it sets how much
 # is traded; the tracking error alone sets how much is risked.
-RETURN_PER_SCORE = 0.003
+RETURN_PER_SCORE = 0.0015
 CASH_SCORE = -1.0  # cash counts as a poor stock, so that the account stays invested
 DEAREST_FEE = 0.005  # an order is left out if the least commission is more than this share of it
 DUST = 1e-5  # a smaller change of weight is the solver's rounding

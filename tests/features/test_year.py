@@ -113,6 +113,15 @@ def test_a_flagged_bar_is_a_missing_value_and_skips_nothing(tmp_path, bars, stop
     np.testing.assert_allclose(found, clean, atol=0.15)  # taken as true, it is a return of 2.3
 
 
+@pytest.mark.parametrize(("columns", "scale"), [(["volume"], 0.01), (["volume"], 100), (PRICES, 7)])
+def test_older_bars_in_another_unit_give_the_same_figures(tmp_path, bars, columns, scale):
+    """Without an amount, the importer cannot tell the unit, and only flags the day of change."""
+    clean = figures_of(tmp_path / "clean", bars.drop(columns="amount"))
+    bars.loc[of(bars, 0, 0, TODAY - 100), columns] *= np.float32(scale)
+    found = figures_of(tmp_path / "joined", bars.drop(columns="amount"))
+    np.testing.assert_allclose(found, clean, atol=0.2)
+
+
 def test_a_young_stock_has_only_its_share_of_days(tmp_path, bars):
     found = figures_of(tmp_path, bars[~of(bars, 0, 0, TODAY - 96)]).iloc[0]
     assert found.dropna().to_dict() == pytest.approx({"TRADED240": 0.4})

@@ -1,5 +1,6 @@
 """The shipped China models, on real bars."""
 
+import shutil
 from dataclasses import replace
 from datetime import date
 
@@ -52,6 +53,25 @@ def test_68_bars_give_what_a_longer_history_and_later_bars_give(blend, whole, re
     assert blend.spec.lead + 1 == 68
     assert blend.rank(within, DAY) == blend.rank(whole, DAY)
     assert blend.rank(whole, DAY).absent == []
+
+
+def test_the_current_model_ranks_alike_from_260_bars_and_does_without_year_from_68(
+    reference, real_market, tmp_path
+):
+    source, today = reference / "data/cn", real_market.calendar.rows(DAY, DAY).start
+    bars = pd.concat(pd.read_parquet(source / f"bars/{year}.parquet") for year in (2019, 2020))
+
+    def from_last(days):
+        shutil.copytree(source / "instruments", tmp_path / f"{days}/instruments")
+        first = real_market.calendar[today + 1 - days]
+        kept = bars[pd.to_datetime(bars.date).dt.date.between(first, DAY)]
+        kept.to_parquet(tmp_path / f"{days}/bars.parquet", index=False)
+        return Ranker(tmp_path / str(days), settle_seconds=0).rank("csi300", DAY)
+
+    whole, short = Ranker(source).rank("csi300", DAY), from_last(68)
+    pd.testing.assert_frame_equal(from_last(260), whole, check_exact=True)
+    assert (whole.attrs["absent"], short.attrs["absent"]) == ([], ["year"])
+    assert short.set_index("instrument").score.corr(whole.set_index("instrument").score) > 0.7
 
 
 def test_only_the_days_that_a_graph_reads_are_normalised(blend, old, whole):
