@@ -16,7 +16,7 @@ SIZES = (5, 10, 15, 20, 30, 50, 100, 300)
 LISTS_A_DAY = 5
 
 pipeline, random = Pipeline(*sys.argv[1:]), np.random.default_rng(0)
-scorer, agreements = pipeline.scorer("csi800", "blend-2020-06"), []
+scorer, agreements = pipeline.scorer("csi800", "market-2022-12"), []
 
 
 def scores(history):

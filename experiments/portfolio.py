@@ -17,7 +17,7 @@ from rankglu.portfolio.rules import Account
 
 CASH = 1e7
 STOCKS = (0.025, 0.0375, 0.05)  # shares of the universe
-BANDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
+BANDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 FIGURES = "excess_return", "information_ratio", "turnover", "costs_2x"
 
 market = open_market(Path(sys.argv[1]))

@@ -23,7 +23,7 @@ from rankglu.portfolio.index_weights import read_index_weights
 from rankglu.portfolio.table import MOST_ROWS
 
 # Shares of the universe, chosen by experiments/portfolio.py.
-STOCKS, BAND = 0.0375, 0.5
+STOCKS, BAND = 0.0375, 0.6
 FEWEST, OF_A_SHORT_LIST = 15, 0.25  # stocks by default, unless that is more than this share
 LONGEST_NAME = 60
 NEEDS = {  # the settings that another one cannot do without
