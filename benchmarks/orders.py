@@ -47,15 +47,17 @@ print(pipeline.market.read(timed))
 
 def orders(bench: Bench) -> Iterator[Row]:
     """A usual account holds a twentieth of the members. A large one has them all."""
-    ranker, days = Ranker(bench.qlib, device=bench.device, settle_seconds=0), bench.days_back()
+    ranker = Ranker(bench.qlib, device=bench.device, settle_seconds=0)
     where = {"data": bench.qlib, "device": bench.device, "settle_seconds": 0}
+    everyone = pd.DataFrame({"instrument": bench.market.membership("csi800").instruments})
+    everyone = everyone.drop_duplicates()
     with Service(bench.scratch, **where) as service, Client(service.url) as client:
         for universe, every, has_caps in ACCOUNTS:
             members = ranker.rank(universe, DAY)[["instrument"]].sort_values("instrument")
             held = members[::every]
             account = {"holdings": _saved(bench, held.assign(shares=5000)), "cash": 1e6}
             if has_caps:
-                industries = _saved(bench, members.assign(industry=members.index % 30))
+                industries = _saved(bench, everyone.assign(industry=everyone.index % 30))
                 account |= {"industries": industries, "industry_cap": 0.1, "stock_cap": 0.03}
 
             command = partial(
@@ -63,10 +65,12 @@ def orders(bench: Bench) -> Iterator[Row]:
             )
             subject = f"{universe}, {len(held)} holdings{', both caps' * has_caps}"
             commands = {"orders": partial(command, "orders", **account)}
-            taken = medians(commands | {"rank": partial(command, "rank")}, 5, 2)
+            taken = medians(commands | {"rank": partial(command, "rank")}, 7, 1)
             work = f"`rankglu orders`, {subject}"
             yield relative(work, taken["orders"], "`rankglu rank`", taken["rank"])
-            for name, interface in (("`Ranker`", ranker), ("the client", client)):
+            # The caps are left out over HTTP, where the service has now cached these days.
+            for name, interface in (("`Ranker`", ranker), ("the client", client))[: 2 - has_caps]:
+                days = bench.days_back()
                 yield from _added(f"{name}, {subject}", interface, universe, account, days)
 
 
@@ -77,7 +81,7 @@ def _added(
     calls = {"rank": interface.rank, "orders": partial(interface.orders, **account)}
     new_day = {("first", name): on_next_day(call, universe, days) for name, call in calls.items()}
     same_day = {("later", name): partial(call, universe, DAY) for name, call in calls.items()}
-    taken = medians(new_day | same_day, 7, 2)
+    taken = medians(new_day | same_day, 10, 2)
     for turn in ("first", "later"):
         work = f"What a day's {turn} orders add, by {subject}"
         added = taken[turn, "orders"] - taken[turn, "rank"]

@@ -209,8 +209,13 @@ class Pipeline:
             require_latest(day, exchange, self.store.clock() if self.store else self.clock())
         return day
 
-    def order_list(self, ranking: Ranking | Callable[[], Ranking], account: Account) -> OrderList:
-        """A ranking that is still to be made is read from the same files as the prices."""
+    def order_list(
+        self, ranking: Ranking | Callable[[], Ranking], account: Account, same_look: bool = False
+    ) -> OrderList:
+        """A ranking that is still to be made is read from the same files as the prices.
+
+        `same_look` is for a ranking that was made from those files a moment ago.
+        """
         from rankglu.portfolio.orders import list_orders
         from rankglu.portfolio.prices_and_risk import closes_for
 
@@ -218,7 +223,7 @@ class Pipeline:
             made = ranking if isinstance(ranking, Ranking) else ranking()
             return list_orders(made, closes_for(market, made, account) if market else None, account)
 
-        return self.feed.read(from_market) if self.feed else from_market(None)
+        return self.feed.read(from_market, same_look=same_look) if self.feed else from_market(None)
 
     # What the steps share.
 

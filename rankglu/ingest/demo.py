@@ -43,7 +43,7 @@ class DemoMarket:
         )
         self.market = Market(Calendar(days), source, list(universes), members, "demo")
 
-    def read[T](self, reader: Callable[[Market], T]) -> T:
+    def read[T](self, reader: Callable[[Market], T], **_: bool) -> T:
         return reader(self.market)
 
     peek = read

@@ -24,12 +24,12 @@ class LiveFolder:
         self._opened: tuple[Stamp, Market] | None = None
         self.last_calendar: Calendar | None = None
 
-    def read[T](self, reader: Callable[[Market], T]) -> T:
+    def read[T](self, reader: Callable[[Market], T], *, same_look: bool = False) -> T:
         deadline = time.monotonic() + PATIENCE * self.settle_seconds + 1
         while True:
             stamp, is_late = self.folder.stamp(), time.monotonic() > deadline
             try:
-                result = reader(self._market(stamp))
+                result = reader(self._market(stamp, same_look))
                 if self.folder.stamp() == stamp:
                     return result
             except DataError:  # which may only mean that the writer has not finished
@@ -39,6 +39,7 @@ class LiveFolder:
                 pass
             if is_late:
                 raise StillWritingError
+            same_look = False
 
     def peek[T](self, reader: Callable[[Market], T]) -> T:
         """A quicker `read`, for a reader that needs no bars."""
@@ -48,7 +49,7 @@ class LiveFolder:
                 return reader(opened[1])
         return self.read(reader)
 
-    def _market(self, stamp: Stamp) -> Market:
+    def _market(self, stamp: Stamp, same_look: bool) -> Market:
         with self._lock:
             if self._opened is None or self._opened[0] != stamp:
                 has_waited = wait_until_settled(stamp.values(), self.settle_seconds)
@@ -57,6 +58,6 @@ class LiveFolder:
                 self._opened = stamp, self.folder.open(stamp, self.settle_seconds)
                 self.last_calendar = self._opened[1].calendar
                 release_freed_memory()
-            else:
+            elif not same_look:
                 self.folder.look_again()
             return self._opened[1]

@@ -119,6 +119,8 @@ class Tariff:
             return 0.0
         lot, shares = lot_of(instrument), abs(change)
         fee = 0.0 if lot is SINGLE_SHARES else shares * price * self.duties[change < 0]
+        if shares <= lot.most:
+            return fee + max(shares * price * self.rate, self.least)
         for size, count in lot.split(shares):
             fee += count * max(size * price * self.rate, self.least)
         return fee

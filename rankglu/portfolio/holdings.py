@@ -89,7 +89,8 @@ class _Reader:
             return int(min(max([0, *counts.values()]), MOST_SHARES - 1))
         if not counts:
             raise ValueError(f"the shares of {code} are missing")
-        shares = self._agreed(code, cells, counts)
+        has_evidence = len(counts) > 1 or self.worth or self.available
+        shares = self._agreed(code, cells, counts) if has_evidence else max(counts.values())
         if not 0 <= shares < MOST_SHARES or shares % 1:
             raise ValueError(
                 f"{code} has {shares:g} shares. Give a whole number from 0, and under 1e12"

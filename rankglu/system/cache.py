@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, wraps
 from pathlib import Path
 
 from blake3 import blake3
@@ -13,6 +12,7 @@ from rankglu.system.files import write_whole
 
 CHECKSUM_BYTES = 16
 LONGEST_KEY = 40  # characters, as in the longest instrument name
+MOST_KEYS = 1 << 15
 
 
 def cache_folder() -> Path:
@@ -36,14 +36,21 @@ def remember(name: str, content: bytes) -> None:
 
 
 def cached_if_short[T](function: Callable[[str], T]) -> Callable[[str], T]:
-    """An `lru_cache` that keeps no long text, so that bad requests cannot fill the memory."""
-    cached = lru_cache(1 << 15)(function)
+    """A cache that keeps no long text, so that bad requests cannot fill the memory.
 
-    @wraps(function)
-    def call(text: str) -> T:
-        return cached(text) if len(text) <= LONGEST_KEY else function(text)
+    A hit runs no Python code, which matters for a function of every stock's name.
+    """
 
-    return call
+    class Results(dict[str, T]):
+        def __missing__(self, text: str) -> T:
+            result = function(text)
+            if len(self) >= MOST_KEYS:
+                self.clear()
+            if len(text) <= LONGEST_KEY:
+                self[text] = result
+            return result
+
+    return Results().__getitem__
 
 
 def _checksum(content: bytes) -> bytes:

@@ -81,7 +81,8 @@ def add_order_routes(router: APIRouter, engine: Engine, uploads: Uploads) -> Non
         if query.broker:
             format_of(query.broker, broker_account)
         ranking = await to_trade(query)
-        listed = await engine.queue.wait_on(partial(pipeline.order_list, ranking, account))
+        order_list = partial(pipeline.order_list, ranking, account, same_look=not pipeline.store)
+        listed = await engine.queue.wait_on(order_list)
         headers = {"Cache-Control": "no-store", "X-Date": str(listed.date)}
         if listed.revision:
             headers["X-Revision"] = str(listed.revision)
