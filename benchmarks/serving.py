@@ -15,6 +15,7 @@ import numpy as np
 import onnxruntime
 import torch
 import tritonclient.http as triton
+from geventhttpclient.errors import HTTPConnectionClosed
 from tritonclient.utils import np_to_triton_dtype
 
 from benchmarks.bench import (
@@ -204,7 +205,14 @@ def _triton_request(
         triton.InferInput(name, x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x)
         for name, x in arrays.items()
     ]
-    return lambda: client.infer(universe, inputs, parameters={"date": next(NEW_DATES)})
+
+    def call() -> triton.InferResult:
+        try:
+            return client.infer(universe, inputs, parameters={"date": next(NEW_DATES)})
+        except HTTPConnectionClosed:  # as idle, while a slow peer had its turn
+            return client.infer(universe, inputs, parameters={"date": next(NEW_DATES)})
+
+    return call
 
 
 def _by_mlserver_codecs(
