@@ -119,7 +119,8 @@ class Engine:
         universe, spec = scorer.universe, scorer.spec
 
         def version(market: Market) -> str:
-            return files_version(market, universe, day, spec.indices, spec.own and spec.own.table)
+            own_table = spec.own.table if spec.own else None
+            return files_version(market, universe, day, spec.indices, own_table)
 
         if question in self._asked:
             with stage("files"):
