@@ -57,7 +57,8 @@ def test_ic_quintiles_and_turnover_are_those_of_alphalens(reference, ranker, sco
 
 
 def test_holdings_and_returns_are_those_of_pyqlib(pyqlib, ranker, scores):
-    result, account = ranker.evaluate("csi300", scores=scores), Account(cash=1e7)
+    account = Account(cash=1e7, band=0.3)  # narrow, so that there are many trades to compare
+    result = ranker.evaluate("csi300", scores=scores, band=account.band)
     market = pipeline_of(ranker).feed.read(
         lambda market: BacktestMarket(market, "csi300", market.calendar.rows(*PERIOD))
     )

@@ -128,7 +128,7 @@ def test_the_report_stands_alone_in_a_browser(evaluated, width):
     assert {"Drawdown of excess", "At 2x costs", "At 4x costs", "Worst fall"} <= set(headings)
     assert not [each for each in headings if "_" in each]
     assert text.index("After costs") < text.index("By year") < text.index("Method")
-    for fact in ("t+1 to the close of t+5", "commission of 0.050%", "to rank 20 (this run)"):
+    for fact in ("t+1 to the close of t+5", "commission of 0.050%", "to rank 24 (this run)"):
         assert fact in text
     assert requested == [evaluated[2].as_uri()]
 
