@@ -138,9 +138,9 @@ def test_it_buys_from_the_top_and_holds_down_to_the_band():
 def test_the_defaults_are_shares_of_the_universe_and_always_leave_a_band():
     assert [Account(cash=0).sizes(n) for n in (3, 50, 300, 800)] == [
         (1, 2),
-        (12, 25),
-        (15, 150),
-        (30, 400),
+        (12, 30),
+        (15, 180),
+        (30, 480),
     ]
     assert Account(cash=0, stocks=100).sizes(300) == (100, 200)
 
