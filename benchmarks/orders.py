@@ -65,7 +65,7 @@ def orders(bench: Bench) -> Iterator[Row]:
             )
             subject = f"{universe}, {len(held)} holdings{', both caps' * has_caps}"
             commands = {"orders": partial(command, "orders", **account)}
-            taken = medians(commands | {"rank": partial(command, "rank")}, 7, 1)
+            taken = medians(commands | {"rank": partial(command, "rank")}, 15, 1)
             work = f"`rankglu orders`, {subject}"
             yield relative(work, taken["orders"], "`rankglu rank`", taken["rank"])
             # The caps are left out over HTTP, where the service has now cached these days.
@@ -81,7 +81,7 @@ def _added(
     calls = {"rank": interface.rank, "orders": partial(interface.orders, **account)}
     new_day = {("first", name): on_next_day(call, universe, days) for name, call in calls.items()}
     same_day = {("later", name): partial(call, universe, DAY) for name, call in calls.items()}
-    taken = medians(new_day | same_day, 10, 2)
+    taken = medians(new_day | same_day, 20, 1)
     for turn in ("first", "later"):
         work = f"What a day's {turn} orders add, by {subject}"
         added = taken[turn, "orders"] - taken[turn, "rank"]

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 
 from rankglu.errors import DataError, StillWritingError
 from rankglu.ingest.folder import DataFolder, Stamp
@@ -21,15 +22,19 @@ class LiveFolder:
     def __init__(self, folder: DataFolder, settle_seconds: float) -> None:
         self.folder, self.settle_seconds = folder, settle_seconds
         self._lock = threading.Lock()
+        self._being_read = ContextVar[Market | None]("market", default=None)
         self._opened: tuple[Stamp, Market] | None = None
         self.last_calendar: Calendar | None = None
 
     def read[T](self, reader: Callable[[Market], T], *, same_look: bool = False) -> T:
+        if market := self._being_read.get():  # so that all the steps of one reader see one state
+            return reader(market)
         deadline = time.monotonic() + PATIENCE * self.settle_seconds + 1
         while True:
             stamp, is_late = self.folder.stamp(), time.monotonic() > deadline
             try:
-                result = reader(self._market(stamp, same_look))
+                with self._being_read.set(market := self._market(stamp, same_look)):
+                    result = reader(market)
                 if self.folder.stamp() == stamp:
                     return result
             except DataError:  # which may only mean that the writer has not finished

@@ -14,6 +14,7 @@ from rankglu.market.dates import stored_days
 from rankglu.market.instruments import INSTRUMENT_PATTERN, canonical, unquoted, with_leading_zeros
 
 DELIMITERS = ",;\t|"
+_COMMENT = re.compile("#(?![A-Z/]{3})")
 Row = tuple[int, list[str]]  # its line in the file, and its cells
 # A unit that changes no number, as in 数量(股); and the English half of CSIndex's 日期Date.
 _SUFFIX = re.compile(r"_?[(\[][^手万千%l)\]]*[)\]]$|(?<=[\u4e00-\u9fff])_?(?!_?lots)[a-z_]{4,}$")
@@ -87,11 +88,12 @@ def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]
 
 def split_rows(lines: Sequence[str], skipped: int, delimiter: str) -> Iterator[Row]:
     """Without empty rows, ruled lines and # comments; #N/A is a damaged cell, and no comment."""
+    form = csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect
     for number, line in enumerate(lines[skipped:], start=skipped + 1):
         # Line by line, so that a stray quote cannot swallow the rows after it.
-        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        row = next(csv.reader([line], form))
         cells = [unquoted(c) if c.startswith(('="', "'", '"')) else c.strip() for c in row]
-        if "".join(cells).strip("-=") and not re.match("#(?![A-Z/]{3})", cells[0]):
+        if "".join(cells).strip("-=") and not _COMMENT.match(cells[0]):
             yield number, cells
 
 

@@ -121,9 +121,9 @@ class Book:
         cash = self._first_cash - (costs + sum(change * price for _, change, price in fills))
         return Totals(cash + sum(map(self.worth, self.shares)), cash, costs)
 
-    def weights(self) -> dict[str, float] | None:
+    def weights(self, totals: Totals | None = None) -> dict[str, float] | None:
         """After the orders so far and their costs. None if the account is worth nothing."""
-        value = self.totals().value
+        value = (totals or self.totals()).value
         return {name: self.worth(name) / value for name in self.shares} if value > 0 else None
 
     def _trade(self, name: str, more: int, reason: str) -> None:

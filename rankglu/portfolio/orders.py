@@ -114,9 +114,9 @@ def list_orders(ranking: Ranking, closes: Closes | None, account: Account) -> Or
     if priced := sum(name in closes.prices for name in in_band) >= PRICED * len(in_band):
         before = Book(selection, held, account.cash, account).weights()
         book = rebalance(selection, held, account.cash, account)
-        totals, unmet = book.totals()._asdict() | {"least_cash": book.cash}, book.unmet
-        after = book.weights()
-        rows = [*_trades(book, totals["value"]), *_holds(book, held, totals["value"])]
+        after, unmet = book.weights(filled := book.totals()), book.unmet
+        totals = filled._asdict() | {"least_cash": book.cash}
+        rows = [*_trades(book, filled.value), *_holds(book, held, filled.value)]
         remarks = [*unmet, *notes.on_placing(book, account.cash), *notes.on_money(book)]
     elif account.tracking_error:
         raise DataError(

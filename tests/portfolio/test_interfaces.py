@@ -1,5 +1,6 @@
 import io
 import json
+import os
 from datetime import date, datetime, time
 
 import pandas as pd
@@ -168,6 +169,17 @@ def test_an_evenings_prices_and_risk_are_read_once_until_a_file_is_corrected(
     path = tmp_path / "features" / corrected.lower() / "amount.day.bin"
     path.write_bytes(path.read_bytes())
     assert read(holdings={DEPARTED: 100}, cash=1.0) == 2
+
+
+def test_orders_without_a_date_look_at_each_file_once(bars, trained_models, tmp_path, monkeypatch):
+    """The newest day, the ranking and the prices all come from that one look."""
+    markets.write_qlib(tmp_path, bars.assign(factor=1.0))
+    ranker = Ranker(tmp_path, trained_models, settle_seconds=0, clock=at(LAST, 18))
+    ranker.orders(UNIVERSE, cash=1e6)
+    paths, stat = [], os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **how: paths.append(path) or stat(path, **how))
+    ranker.orders(UNIVERSE, cash=1e6)
+    assert paths.count(str(tmp_path / "features" / STOCKS[7].lower() / "high.day.bin")) == 1
 
 
 def test_later_bars_change_no_order(priced, trained_models, bars, tmp_path):
