@@ -48,7 +48,8 @@ class LiveFolder:
 
     def peek[T](self, reader: Callable[[Market], T]) -> T:
         """A quicker `read`, for a reader that needs no bars."""
-        if (opened := self._opened) and opened[0] == self.folder.stamp():
+        opened = None if self._being_read.get() else self._opened
+        if opened and opened[0] == self.folder.stamp():
             self.folder.look_again()
             with suppress(DataError):  # `read` tells a real fault from a half-written file
                 return reader(opened[1])

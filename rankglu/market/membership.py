@@ -81,9 +81,6 @@ class Membership:
         is_member = np.zeros((len(instruments), len(days)), dtype=bool)
         overlaps = starts < stops
         names = compress(self.instruments, overlaps.tolist())
-        if len(days) == 1:  # as for an evening's ranking and orders, which need no slices
-            is_member[[place_of[name] for name in names if name in place_of]] = True
-            return is_member
         spans = map(slice, starts[overlaps].tolist(), stops[overlaps].tolist(), strict=True)
         for name, span in zip(names, spans, strict=True):
             if name in place_of:

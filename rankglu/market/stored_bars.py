@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache
@@ -15,7 +15,7 @@ from cachetools import LRUCache
 from rankglu.market.bars import Bars, Field
 from rankglu.market.instruments import is_chinese_index
 from rankglu.market.whole_market import Changes, changes_of_state
-from rankglu.system.arrays import Floats, Integers, latest
+from rankglu.system.arrays import Floats, latest
 from rankglu.system.cores import in_groups, in_threads
 from rankglu.system.store import DiskCache
 
@@ -84,15 +84,17 @@ class StoredBars:
         start, stop = max(rows.start, 0), min(rows.stop, self.importer.days)
         blocks = range(start // BLOCK_DAYS, -(-stop // BLOCK_DAYS)) if start < stop else range(0)
         problems_of: dict[int, Sequence[str]] = {}
-        for stocks in filter(None, self._stocks([*place_of], blocks)):
-            places = np.array([place_of[stock.name] for stock in stocks])
+        for stocks in self._stocks([*place_of], blocks):
+            places = [place_of[stock.name] for stock in stocks]
             bars.listed[places] = [stock.summary.listed for stock in stocks]
-            problems_of |= {place_of[s.name]: s.summary.problems for s in stocks}
+            problems_of.update(zip(places, (s.summary.problems for s in stocks), strict=True))
             for block in blocks:
                 first = block * BLOCK_DAYS
                 begin, end = max(start, first), min(stop, first + BLOCK_DAYS)
-                parts = [stock.blocks[block][:, begin - first : end - first] for stock in stocks]
-                _copy_into(bars, places, slice(begin - rows.start, end - rows.start), parts)
+                values = _stacked([s.blocks[block] for s in stocks], begin - first, end - first)
+                columns = slice(begin - rows.start, end - rows.start)
+                for field in fields:
+                    bars[field][places, columns] = values[:, FIELDS.index(field)]
         problems = _renumber(bars["flag"], problems_of)
         if len(place_of) < len(names):
             bars = bars.part(np.array([place_of[name] for name in names]), slice(None))
@@ -127,7 +129,7 @@ class StoredBars:
                 title = f"Importing {len(missing):,} stocks"
                 yield from in_threads(lambda s: self._import(s, versions, blocks), steps, title)
 
-    def _from_memory(self, keys: Iterable[NameAndVersion], blocks: range) -> dict[str, StoredStock]:
+    def _from_memory(self, keys: Sequence[NameAndVersion], blocks: range) -> dict[str, StoredStock]:
         with self._lock:
             found, numbers = filter(None, map(self._in_memory.get, keys)), set(blocks)
             return {stock.name: stock for stock in found if numbers <= stock.blocks.keys()}
@@ -159,13 +161,12 @@ class StoredBars:
         ]
 
 
-def _copy_into(bars: Bars, stocks: Integers, columns: slice, parts: Sequence[Floats]) -> None:
-    """Each part is one stock's [field, day]. It lacks the last fields if they are empty."""
-    rows, counts = np.concatenate(parts), np.array([*map(len, parts)])
-    first_rows = counts.cumsum() - counts
-    for field, values in bars.values.items():
-        has_it = counts > (number := FIELDS.index(field))
-        values[stocks[has_it], columns] = rows[first_rows[has_it] + number]
+def _stacked(blocks: Sequence[Floats], start: int, stop: int) -> Floats:
+    """[stock, field, day] for these days of each stock's block."""
+    values = np.full((len(blocks), len(FIELDS), stop - start), np.nan, dtype=np.float32)
+    for own, block in zip(values, blocks, strict=True):
+        own[: len(block)] = block[:, start:stop]
+    return values
 
 
 def _keys(name: str, blocks: range) -> list[str]:

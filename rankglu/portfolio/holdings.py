@@ -10,11 +10,9 @@ from typing import Any
 from rankglu.errors import InputError, quoted, some_of
 from rankglu.ingest.cells import is_blank, number
 from rankglu.ingest.sheet import Sheet
-from rankglu.market.exchange import board_of
-from rankglu.market.instruments import canonical
 from rankglu.portfolio import columns
 from rankglu.portfolio.codes import is_left_alone, market_of, stock_code
-from rankglu.portfolio.table import MOST_ROWS, decimal_mark_of, table_of, without_totals
+from rankglu.portfolio.table import decimal_mark_of, table_of, without_totals
 
 MOST_SHARES = 10**12
 _TABLES = (".csv", ".txt", ".tsv", ".xls", ".xlsx")
@@ -22,8 +20,6 @@ _TABLES = (".csv", ".txt", ".tsv", ".xls", ".xlsx")
 
 def read_holdings(given: Any, encoding: str | None = None) -> tuple[dict[str, int], dict[str, str]]:
     """The shares of each instrument that is held, and the names that the table gives."""
-    if isinstance(given, dict) and len(given) <= MOST_ROWS and all(map(_is_clean, given.items())):
-        return dict(given), {}  # as the client sends them, having read them once already
     table = table_of(given, "holdings", "shares", encoding)
     reader, held, names, seen = _Reader(table), dict[str, int](), {}, set()
     for line, cells in without_totals(table):
@@ -32,7 +28,7 @@ def read_holdings(given: Any, encoding: str | None = None) -> tuple[dict[str, in
                 continue
             code, name = reader.instrument(cells)
             shares = reader.shares(code, cells)
-            account = code, *[cells[at] for at in reader.accounts]
+            account = code, *(cells[at] for at in reader.accounts)
             if shares and account in seen and not is_left_alone(code):
                 raise ValueError(f"{code} is listed twice. Keep one line, with all its shares")
         except ValueError as error:
@@ -43,12 +39,6 @@ def read_holdings(given: Any, encoding: str | None = None) -> tuple[dict[str, in
         if name:
             names[code] = name
     return held, names
-
-
-def _is_clean(holding: tuple[Any, Any]) -> bool:
-    code, shares = holding
-    is_a_share = isinstance(code, str) and board_of(code) and code == canonical(code)
-    return bool(is_a_share) and type(shares) is int and 0 < shares < MOST_SHARES
 
 
 class _Reader:
@@ -80,8 +70,6 @@ class _Reader:
     def is_holding(self, cells: list[str], total: int) -> bool:
         """False for a remark, and for a totals row that does not say so."""
         code = cells[self.code]
-        if code.isalnum() and cells[self.counts[0]].isdecimal():
-            return True
         if all(is_blank(cells[at]) for at in self.counts):
             return bool(re.fullmatch(r"[\w.=\"^-]+", code, re.ASCII)) and not is_blank(code)
         if not code.strip("-") and self._number(cells[self.counts[0]]) not in (0, total):
@@ -89,10 +77,10 @@ class _Reader:
         return bool(code.strip("-"))
 
     def instrument(self, cells: list[str]) -> tuple[str, str]:
-        name = cells[self.name[0]] if self.name else ""
-        markets, kinds, accounts = [
+        name = "".join(cells[at] for at in self.name)
+        markets, kinds, accounts = (
             [cells[at] for at in places] for places in (self.markets, self.kinds, self.accounts)
-        ]
+        )
         return stock_code(cells[self.code], markets, kinds, name, accounts), name
 
     def shares(self, code: str, cells: list[str]) -> int:

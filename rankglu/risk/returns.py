@@ -25,9 +25,7 @@ class Returns(NamedTuple):
         span = range(rows.start - DAYS_READ, rows.stop)
         bars = market.bars(instruments, span, ["amount", "volume"])
         close = np.where(bars.flagged, np.float32(np.nan), bars["close"])
-        before, has_bar = close.copy(), bars.traded | bars.flagged
-        gaps = np.flatnonzero(~has_bar.all(axis=1))  # few stocks have any, so only those are filled
-        before[gaps] = take_days(close[gaps], latest(has_bar[gaps]))
+        before = take_days(close, latest(bars.traded | bars.flagged))
         daily = (close[:, 1:] / before[:, :-1] - 1).clip(-LARGEST_MOVE, LARGEST_MOVE)
         return cls(daily, sound_amounts(bars)[:, 1:])
 

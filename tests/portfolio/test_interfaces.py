@@ -171,10 +171,14 @@ def test_an_evenings_prices_and_risk_are_read_once_until_a_file_is_corrected(
     assert read(holdings={DEPARTED: 100}, cash=1.0) == 2
 
 
-def test_orders_without_a_date_look_at_each_file_once(bars, trained_models, tmp_path, monkeypatch):
+@pytest.mark.parametrize("borrows_a_model", [False, True])
+def test_orders_without_a_date_look_at_each_file_once(
+    bars, trained_models, tmp_path, monkeypatch, borrows_a_model
+):
     """The newest day, the ranking and the prices all come from that one look."""
     markets.write_qlib(tmp_path, bars.assign(factor=1.0))
-    ranker = Ranker(tmp_path, trained_models, settle_seconds=0, clock=at(LAST, 18))
+    models = None if borrows_a_model else trained_models
+    ranker = Ranker(tmp_path, models, settle_seconds=0, clock=at(LAST, 18))
     ranker.orders(UNIVERSE, cash=1e6)
     paths, stat = [], os.stat
     monkeypatch.setattr(os, "stat", lambda path, **how: paths.append(path) or stat(path, **how))
