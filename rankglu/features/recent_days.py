@@ -29,13 +29,6 @@ def log_ratio(above: Floats, below: Floats) -> Floats:
     return ratio
 
 
-def forward_filled(series: Floats) -> Floats:
-    """Of [day, stock]. Few stocks have a gap, so only those are worked on."""
-    filled, with_gaps = series.copy(), np.flatnonzero(np.isnan(series).any(axis=0))
-    filled[:, with_gaps] = carried_forward(series[:, with_gaps].T).T
-    return filled
-
-
 def _sums(series: Floats | Mask) -> Floats:
     """[span, stock]"""
     values = series.astype(np.float32, copy=False)
@@ -51,7 +44,7 @@ class RecentDays:
         self.bars = {field: values[1:] for field, values in bars.items()}
         self.traded = ~np.isnan(self.bars["close"])
         self.days = _sums(self.traded)
-        self.last_close = forward_filled(bars["close"][:-1])
+        self.last_close = carried_forward(bars["close"][:-1].T).T
         self.returns = log_ratio(self.bars["close"], self.last_close)
 
     def mean(self, series: Floats | Mask) -> Floats:

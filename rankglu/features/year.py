@@ -8,10 +8,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rankglu.features.recent_days import Columns, day_by_day, forward_filled, log_ratio
+from rankglu.features.recent_days import Columns, day_by_day, log_ratio
 from rankglu.market.bars import Bars, Field
 from rankglu.quality.raw_checks import UNIT_JUMP
-from rankglu.system.arrays import Floats, Mask, jumps, median_of_rows
+from rankglu.system.arrays import Floats, Mask, carried_forward, jumps, median_of_rows
 
 FIELDS: tuple[Field, ...] = ("open", "close", "volume")
 LOOKBACK = 259  # the days before the year give its first return, and the evidence for its flags
@@ -36,7 +36,7 @@ def _columns(bars: Mapping[Field, Floats]) -> Columns:
     # As in the checks, a flag counts only if its evidence lies within the bars that are read.
     is_flagged = ~np.isnan(bars["flag"]) & ~(bars["evidence"] > np.arange(LOOKBACK + 1)[:, None])
     close = np.where(is_flagged, np.inf, bars["close"])  # unlike NaN, it is carried forward
-    close, last_close = close[-YEAR:], forward_filled(close)[-YEAR - 1 : -1]
+    close, last_close = close[-YEAR:], carried_forward(close.T).T[-YEAR - 1 : -1]
     known = np.isfinite(close) & np.isfinite(last_close)
     if known[0].mean() < FEWEST_WITH_YEAR:
         yield np.full((len(NAMES), known.shape[1]), np.nan, dtype=np.float32)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
 from typing import Self
 
 import numpy as np
@@ -78,11 +78,11 @@ class Membership:
         place_of = {name: place for place, name in enumerate(instruments)}
         starts = days.searchsorted(self.first)
         stops = np.full_like(starts, len(days)) if so_far else days.searchsorted(self.last, "right")
-        is_member = np.zeros((len(instruments), len(days)), dtype=bool)
         overlaps = starts < stops
+        # The spells of other instruments go to a spare last row.
         names = compress(self.instruments, overlaps.tolist())
-        spans = map(slice, starts[overlaps].tolist(), stops[overlaps].tolist(), strict=True)
-        for name, span in zip(names, spans, strict=True):
-            if name in place_of:
-                is_member[place_of[name], span] = True
-        return is_member
+        stocks = np.fromiter(map(place_of.get, names, repeat(-1)), int)
+        changes = np.zeros((len(instruments) + 1, len(days) + 1), np.int16)
+        np.add.at(changes, (stocks, starts[overlaps]), np.int16(1))
+        np.add.at(changes, (stocks, stops[overlaps]), np.int16(-1))
+        return changes.cumsum(axis=1, out=changes)[:-1, :-1] != 0

@@ -15,7 +15,7 @@ from cachetools import LRUCache
 from rankglu.market.bars import Bars, Field
 from rankglu.market.instruments import is_chinese_index
 from rankglu.market.whole_market import Changes, changes_of_state
-from rankglu.system.arrays import Floats, latest
+from rankglu.system.arrays import Floats, Integers, latest
 from rankglu.system.cores import in_groups, in_threads
 from rankglu.system.store import DiskCache
 
@@ -84,17 +84,18 @@ class StoredBars:
         start, stop = max(rows.start, 0), min(rows.stop, self.importer.days)
         blocks = range(start // BLOCK_DAYS, -(-stop // BLOCK_DAYS)) if start < stop else range(0)
         problems_of: dict[int, Sequence[str]] = {}
-        for stocks in self._stocks([*place_of], blocks):
-            places = [place_of[stock.name] for stock in stocks]
+        for stocks in filter(None, self._stocks([*place_of], blocks)):
+            places = np.array([place_of[stock.name] for stock in stocks])
             bars.listed[places] = [stock.summary.listed for stock in stocks]
-            problems_of.update(zip(places, (s.summary.problems for s in stocks), strict=True))
+            problems_of |= {
+                place_of[s.name]: texts for s in stocks if (texts := s.summary.problems)
+            }
             for block in blocks:
                 first = block * BLOCK_DAYS
                 begin, end = max(start, first), min(stop, first + BLOCK_DAYS)
-                values = _stacked([s.blocks[block] for s in stocks], begin - first, end - first)
-                columns = slice(begin - rows.start, end - rows.start)
-                for field in fields:
-                    bars[field][places, columns] = values[:, FIELDS.index(field)]
+                days = np.s_[:, begin - first : end - first]
+                parts = [stock.blocks[block][days] for stock in stocks]
+                _fill(bars, places, slice(begin - rows.start, end - rows.start), parts)
         problems = _renumber(bars["flag"], problems_of)
         if len(place_of) < len(names):
             bars = bars.part(np.array([place_of[name] for name in names]), slice(None))
@@ -161,12 +162,13 @@ class StoredBars:
         ]
 
 
-def _stacked(blocks: Sequence[Floats], start: int, stop: int) -> Floats:
-    """[stock, field, day] for these days of each stock's block."""
-    values = np.full((len(blocks), len(FIELDS), stop - start), np.nan, dtype=np.float32)
-    for own, block in zip(values, blocks, strict=True):
-        own[: len(block)] = block[:, start:stop]
-    return values
+def _fill(bars: Bars, places: Integers, columns: slice, parts: Sequence[Floats]) -> None:
+    """Copies in each stock's part, which is [field, day] and may lack the last fields."""
+    joined, counts = np.concatenate(parts), np.fromiter(map(len, parts), int)
+    starts = counts.cumsum() - counts
+    for field, values in bars.values.items():
+        has_it = counts > (number := FIELDS.index(field))
+        values[places[has_it], columns] = joined[starts[has_it] + number]
 
 
 def _keys(name: str, blocks: range) -> list[str]:
@@ -199,7 +201,7 @@ def _renumber(flags: Floats, problems_of: dict[int, Sequence[str]]) -> tuple[str
 
     That list is sorted, so that equal bars are equal, whichever stocks were imported together.
     """
-    stocks, days = np.nonzero(~np.isnan(flags))
+    stocks, days = np.unravel_index(np.flatnonzero(~np.isnan(flags)), flags.shape)
     pairs = zip(stocks.tolist(), flags[stocks, days].tolist(), strict=True)
     texts = [problems_of[stock][int(place)] for stock, place in pairs]
     number_of = {text: number for number, text in enumerate(sorted(set(texts)))}

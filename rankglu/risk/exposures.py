@@ -18,7 +18,7 @@ def styles_of(returns: Returns, is_member: Mask) -> Floats:
     with np.errstate(divide="ignore"):
         size = np.log(mean_of_known(amounts[:, -RECENT_DAYS:]))
         volatility = np.log(mean_of_known(daily[:, -RECENT_DAYS:] ** 2))
-    momentum = np.log1p(zero_filled(daily[:, :-REVERSAL_DAYS])).sum(axis=1)
+    momentum = np.log((1 + zero_filled(daily[:, :-REVERSAL_DAYS])).prod(axis=1))
     return np.column_stack([_standardised(raw, is_member) for raw in (size, volatility, momentum)])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -29,15 +29,14 @@ class TooFewBarsError(DataError):
     """The data has too little history for a risk model."""
 
 
-@dataclass(frozen=True)
-class Benchmark:
+class Benchmark(NamedTuple):
     name: str
     weights: Floats  # [stock]
     error: float = 0.0  # the tracking error of estimated weights against the true index
     dated: date | None = None  # of given weights
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RiskModel:
     """Arrays are [stock]. Weights are shares of the account, and the rest of it is cash."""
 
@@ -77,11 +76,17 @@ class RiskModel:
         return math.hypot(self.covariance.volatility(active), self.benchmark.error)
 
 
-class RiskData:
-    """The bars behind the risk model of each day of a period.
+def stocks_in_model(
+    market: Market, universe: str, named: Iterable[str], rows: range, weights: IndexWeights | None
+) -> list[str]:
+    """Those that are named, in their order, and then any other member or constituent."""
+    members = market.membership(universe).during(market.calendar.days[rows.start : rows.stop])
+    others = sorted(set(members).union(*(weights or {}).values()))
+    return list(dict.fromkeys([*named, *others]))
 
-    Its stocks are those that are named, in their order, and then any other member or constituent.
-    """
+
+class RiskData:
+    """The bars behind the risk model of each day of a period."""
 
     def __init__(
         self,
@@ -90,16 +95,15 @@ class RiskData:
         instruments: Iterable[str],
         rows: range,
         index_weights: IndexWeights | None = None,
+        returns: Returns | None = None,  # of `stocks_in_model`, if they are at hand
     ) -> None:
         self.universe, self.rows, self.index_weights = universe, rows, index_weights
         self._calendar, membership = market.calendar, market.membership(universe)
         days = market.calendar.days[rows.start : rows.stop]
-        constituents = (name for weights in (index_weights or {}).values() for name in weights)
-        others = sorted({*membership.during(days), *constituents})
-        names = list(dict.fromkeys([*instruments, *others]))
+        names = stocks_in_model(market, universe, instruments, rows, index_weights)
         self.place = {name: stock for stock, name in enumerate(names)}
         self.is_member = membership.contains(names, days)
-        self.returns = Returns.read(market, names, rows)
+        self.returns = returns or Returns.read(market, names, rows)
         index = INDICES.get(universe.lower())
         self._index = index and (index.instrument, Returns.read(market, [index.instrument], rows))
 

@@ -5,10 +5,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rankglu.market.bars import Bars
+from rankglu.market.bars import Bars, Field
 from rankglu.market.market import Market
-from rankglu.system.arrays import Floats, latest, take_days
+from rankglu.system.arrays import Floats, carried_forward
 
+FIELDS: tuple[Field, ...] = ("amount", "volume")
 DAYS_READ = 250  # up to and with the day whose risk is estimated
 LARGEST_MOVE = 0.3  # the widest price limit. A first day's jump says little about later days.
 
@@ -22,11 +23,16 @@ class Returns(NamedTuple):
     @classmethod
     def read(cls, market: Market, instruments: Sequence[str], rows: range) -> Self:
         """With the days before `rows` that its first day needs."""
-        span = range(rows.start - DAYS_READ, rows.stop)
-        bars = market.bars(instruments, span, ["amount", "volume"])
-        close = np.where(bars.flagged, np.float32(np.nan), bars["close"])
-        before = take_days(close, latest(bars.traded | bars.flagged))
-        daily = (close[:, 1:] / before[:, :-1] - 1).clip(-LARGEST_MOVE, LARGEST_MOVE)
+        return cls.of(market.bars(instruments, range(rows.start - DAYS_READ, rows.stop), FIELDS))
+
+    @classmethod
+    def of(cls, bars: Bars) -> Self:
+        """From the second day of the bars on."""
+        close = bars["close"].copy()
+        close[bars.flagged] = -1  # not NaN, or the next return would reach back past the bad bar
+        before, close = carried_forward(close)[:, :-1], close[:, 1:]
+        daily = (close / before - 1).clip(-LARGEST_MOVE, LARGEST_MOVE)
+        daily[(before < 0) | (close < 0)] = np.nan
         return cls(daily, sound_amounts(bars)[:, 1:])
 
     def known_on(self, column: int) -> Returns:
@@ -36,8 +42,10 @@ class Returns(NamedTuple):
 
 def sound_amounts(bars: Bars) -> Floats:
     """Volume times the close stands in where the data has no amount. NaN if neither is known."""
-    amounts = np.where(bars["amount"] > 0, bars["amount"], bars["volume"] * bars["close"])
-    return np.where(bars.traded & ~bars.flagged & (amounts > 0), amounts, np.float32(np.nan))
+    amounts = bars["volume"] * bars["close"]
+    np.copyto(amounts, bars["amount"], where=bars["amount"] > 0)
+    amounts[~bars.traded | bars.flagged | (amounts <= 0)] = np.nan
+    return amounts
 
 
 def day_weights(days: int, half_life: float) -> Floats:
@@ -56,4 +64,6 @@ def mean_of_known(values: Floats) -> Floats:
 
 def zero_filled(values: Floats) -> Floats:
     """Several times faster than `np.nan_to_num`."""
-    return np.where(np.isnan(values), 0, values)
+    filled = values.copy()
+    np.copyto(filled, 0, where=np.isnan(values))
+    return filled

@@ -34,7 +34,10 @@ def take_days(values: NDArray[Any], columns: Integers, none: object = np.nan) ->
 
 def carried_forward(values: Floats) -> Floats:
     """Forward fill: each NaN takes the last value before it in its row."""
-    return take_days(values, latest(~np.isnan(values)))
+    filled, is_missing = values.copy(order="K"), np.isnan(values)
+    has_gaps = is_missing.any(axis=-1)  # over a year, few stocks have any
+    filled[has_gaps] = take_days(values[has_gaps], latest(~is_missing[has_gaps]))
+    return filled
 
 
 def count_in_last(marked: Mask, days: int) -> Integers:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rankglu.errors import InputError, NotFoundError
+from rankglu.risk import covariance
 from rankglu.risk.model import MEMBERS, RiskData, TooFewBarsError
 from rankglu.risk.statement import portfolio_risk, stock_exposures
 from support import factor_market as true
@@ -28,6 +29,20 @@ def test_tracking_error_and_beta_are_near_the_true_ones():
         assert 0.9 < risk.tracking_error / tracking_error < 1.3  # real markets need the margin
         with_index = true.YEARLY_COVARIANCE @ index
         assert risk.beta == pytest.approx(weights @ with_index / (index @ with_index), abs=0.1)
+
+
+@pytest.mark.parametrize("universe", ["csi300", "csi500", "csi800"])
+def test_the_components_of_real_indices_are_the_exact_ones(real_market, universe, monkeypatch):
+    def compared(gram, count):
+        exact, found = np.linalg.eigh(gram.astype(float))[1][:, -count:], largest(gram, count)
+        gaps.append(np.linalg.norm(found - exact @ (exact.T @ found), 2))
+        return found
+
+    largest, gaps = covariance.largest_eigenvectors, []
+    monkeypatch.setattr(covariance, "largest_eigenvectors", compared)
+    for row in range(300, len(real_market.calendar), 400):
+        RiskData(real_market, universe, [], range(row, row + 1)).model(0)
+    assert max(gaps) < 0.001
 
 
 def test_an_indexs_weights_are_found_from_its_bars():
