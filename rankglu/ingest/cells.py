@@ -124,6 +124,8 @@ def decimal_mark(texts: Iterable[str], delimiter: str) -> str:
 
 def number(text: str, mark: str) -> float:
     """NaN if the cell is blank."""
+    if text.replace(mark, "", 1).isdecimal():
+        return float(text.replace(mark, "."))
     if is_blank(text):
         return math.nan
     bare = _ORNAMENTS.sub("", normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")

@@ -23,6 +23,7 @@ _SAYS = {
     "A": "A股|主板|股票|^(A|CN|CHINA|STOCK)$",
 }
 _FUNDS_NAME = re.compile("基金|混合|债券|货币|ETF|LOF")
+_DIGITS = re.compile(r"([0-9]{1,6})(?:\.0+)?")
 _CHINESE = re.compile(r"(SH|SZ|BJ|HK)\d{5,6}")
 _SHANGHAI_ACCOUNT = re.compile(r"[A-F]\d{9}")
 _DAMAGED = re.compile(r"\d\d.*[^ -~].*|(?=\d\d.*[A-Za-z])\w{6}|[36]\d{4}|\d{7}|[\d.,]+[eE]\+?\d+")
@@ -49,9 +50,10 @@ def stock_code(
     if not (markets or kinds or name) and board_of(code) and code == canonical(code):
         return code
     said = {market_of(cell[:40]) for cell in markets if not is_blank(cell)}
-    said = said - {None} if said & {"SH", "SZ", "BJ"} else said  # a second column may be obscure
-    said |= {market_of(cell[:40]) for cell in kinds} & {"HK", OTHER}
-    if digits := re.fullmatch(r"([0-9]{1,6})(?:\.0+)?", code):
+    if None in said and said & {"SH", "SZ", "BJ"}:  # a second column may be obscure
+        said.remove(None)
+    said.update([kind for cell in kinds if (kind := market_of(cell[:40])) in ("HK", OTHER)])
+    if digits := _DIGITS.fullmatch(code):
         code = digits[1]
         # Shanghai's account holds no Shenzhen stock, but it does hold Hong Kong's.
         is_connect = not said - {"", "SH"} and any(map(_SHANGHAI_ACCOUNT.fullmatch, accounts))
@@ -60,12 +62,13 @@ def stock_code(
     if _DAMAGED.fullmatch(code) and not said & {OTHER, None}:
         raise ValueError(f"the code {quoted(code)} is damaged. Correct it")
     code = canonical(code.zfill(6) if digits else code)
+    if board_of(code):
+        is_other = said - {"", "A", code[:2]} or _FUNDS_NAME.search(name)
+        return code[2:] + OTHER if is_other else code
     try:
         require_valid([code])
     except InputError as error:
         raise ValueError(str(error)) from None
-    if board_of(code) and (said - {"", "A", code[:2]} or _FUNDS_NAME.search(name)):
-        return code[2:] + OTHER
     return code
 
 

@@ -24,12 +24,13 @@ def read_holdings(given: Any, encoding: str | None = None) -> tuple[dict[str, in
     reader, held, names, seen = _Reader(table), dict[str, int](), {}, set()
     for line, cells in without_totals(table):
         try:
-            if not reader.is_holding(cells, sum(held.values()) if not cells[reader.code] else 0):
+            counts = [at for at in reader.counts if not is_blank(cells[at])]
+            if not reader.is_holding(cells, counts, held):
                 continue
-            code, name = reader.instrument(cells)
-            shares = reader.shares(code, cells)
-            account = code, *(cells[at] for at in reader.accounts)
-            if shares and account in seen and not is_left_alone(code):
+            accounts = [cells[at] for at in reader.accounts]
+            code, name = reader.instrument(cells, accounts)
+            shares = reader.shares(code, cells, counts)
+            if shares and (account := (code, *accounts)) in seen and not is_left_alone(code):
                 raise ValueError(f"{code} is listed twice. Keep one line, with all its shares")
         except ValueError as error:
             raise table.refusal(error, line) from None
@@ -67,63 +68,68 @@ class _Reader:
             )
         self.mark = decimal_mark_of(table)
 
-    def is_holding(self, cells: list[str], total: int) -> bool:
-        """False for a remark, and for a totals row that does not say so."""
-        code = cells[self.code]
-        if all(is_blank(cells[at]) for at in self.counts):
-            return bool(re.fullmatch(r"[\w.=\"^-]+", code, re.ASCII)) and not is_blank(code)
-        if not code.strip("-") and self._number(cells[self.counts[0]]) not in (0, total):
-            raise ValueError("it has shares and no code. Add the code, or remove the line")
-        return bool(code.strip("-"))
+    def is_holding(self, cells: list[str], counts: list[int], held: dict[str, int]) -> bool:
+        """False for a remark, and for a totals row that does not say so.
 
-    def instrument(self, cells: list[str]) -> tuple[str, str]:
-        name = "".join(cells[at] for at in self.name)
-        markets, kinds, accounts = (
-            [cells[at] for at in places] for places in (self.markets, self.kinds, self.accounts)
-        )
+        `counts` are the columns of shares that this row fills.
+        """
+        code = cells[self.code]
+        if not counts:
+            return bool(re.fullmatch(r"[\w.=\"^-]+", code, re.ASCII)) and not is_blank(code)
+        if code.strip("-"):
+            return True
+        if self._number(cells[self.counts[0]]) not in (0, 0 if code else sum(held.values())):
+            raise ValueError("it has shares and no code. Add the code, or remove the line")
+        return False
+
+    def instrument(self, cells: list[str], accounts: list[str]) -> tuple[str, str]:
+        name = cells[self.name[0]] if self.name else ""
+        markets, kinds = [cells[at] for at in self.markets], [cells[at] for at in self.kinds]
         return stock_code(cells[self.code], markets, kinds, name, accounts), name
 
-    def shares(self, code: str, cells: list[str]) -> int:
-        counts = {at: self._number(cells[at]) for at in self.counts if not is_blank(cells[at])}
+    def shares(self, code: str, cells: list[str], counts: list[int]) -> int:
+        values = [self._number(cells[at]) for at in counts]
         if is_left_alone(code):  # a fund's units have fractions, and a repo's may be negative
-            return int(min(max([0, *counts.values()]), MOST_SHARES - 1))
-        if not counts:
+            return int(min(max([0, *values]), MOST_SHARES - 1))
+        if not values:
             raise ValueError(f"the shares of {code} are missing")
-        has_evidence = len(counts) > 1 or self.worth or self.available
-        shares = self._agreed(code, cells, counts) if has_evidence else max(counts.values())
+        has_evidence = len(values) > 1 or self.worth or self.available
+        shares = self._agreed(code, cells, counts, values) if has_evidence else values[0]
         if not 0 <= shares < MOST_SHARES or shares % 1:
             raise ValueError(
                 f"{code} has {shares:g} shares. Give a whole number from 0, and under 1e12"
             )
         return int(shares)
 
-    def _agreed(self, code: str, cells: list[str], counts: dict[int, float]) -> float:
+    def _agreed(self, code: str, cells: list[str], counts: list[int], given: list[float]) -> float:
         """Where columns differ, the market value over the price says which is the position."""
-        header, values = self.table.header, set(counts.values())
-        said = {f"{header[at]} {count:g}": count for at, count in counts.items()}
+        header, values, against = self.table.header, set(given), []
         if self.worth and self.price and not (self.is_current and len(values) == 1):
-            worth, price = (self._evidence(cells[at]) for at in self.worth + self.price)
+            worth, price = (
+                self._evidence(cells[self.worth[0]]),
+                self._evidence(cells[self.price[0]]),
+            )
             implied = worth / price if price > 0 else math.nan
             if fitting := {count for count in values if abs(implied - count) < 0.5}:
                 values = fitting
             elif implied >= 1 and abs(math.remainder(implied - min(values), 100)) < 0.01:
-                said[f"{header[self.worth[0]]} over {header[self.price[0]]} {implied:.0f}"] = (
-                    implied
-                )
+                against += [f"{header[self.worth[0]]} over {header[self.price[0]]} {implied:.0f}"]
                 values.add(implied)
         for at in [] if self.is_current else self.available:
             if (available := self._evidence(cells[at])) > max(values):
-                said[f"{header[at]} {available:g}"] = available
+                against += [f"{header[at]} {available:g}"]
                 values.add(available)
         if len(values) > 1:
+            said = [f"{header[at]} {count:g}" for at, count in zip(counts, given, strict=True)]
             raise ValueError(
-                f"the columns disagree on the shares of {code}: {', '.join(said)}. Export the "
-                "holdings after the evening's clearing, or head the right column 当前持仓"
+                f"the columns disagree on the shares of {code}: {', '.join(said + against)}. "
+                "Export the holdings after the evening's clearing, or head the right "
+                "column 当前持仓"
             )
         return values.pop()
 
     def _number(self, text: str) -> float:
-        return float(text) if text.isdecimal() else number(text.removesuffix("股"), self.mark)
+        return number(text.removesuffix("股"), self.mark)
 
     def _evidence(self, text: str) -> float:
         """NaN if the cell is no number, since it is not needed."""
