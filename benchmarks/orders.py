@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.bench import DAY, Bench, on_next_day
@@ -46,32 +47,43 @@ print(pipeline.market.read(timed))
 
 
 def orders(bench: Bench) -> Iterator[Row]:
-    """A usual account holds a twentieth of the members. A large one has them all."""
-    ranker = Ranker(bench.qlib, device=bench.device, settle_seconds=0)
-    where = {"data": bench.qlib, "device": bench.device, "settle_seconds": 0}
-    everyone = pd.DataFrame({"instrument": bench.market.membership("csi800").instruments})
-    everyone = everyone.drop_duplicates()
-    with Service(bench.scratch, **where) as service, Client(service.url) as client:
-        for universe, every, has_caps in ACCOUNTS:
-            members = ranker.rank(universe, DAY)[["instrument"]].sort_values("instrument")
-            held = members[::every]
-            account = {"holdings": _saved(bench, held.assign(shares=5000)), "cash": 1e6}
-            if has_caps:
-                industries = _saved(bench, everyone.assign(industry=everyone.index % 30))
-                account |= {"industries": industries, "industry_cap": 0.1, "stock_cap": 0.03}
-
-            command = partial(
-                succeeds, **where, universe=universe, date=DAY, out=bench.scratch / "out.csv"
-            )
-            subject = f"{universe}, {len(held)} holdings{', both caps' * has_caps}"
+    """Whole processes, with the result printed and with it saved."""
+    where = {"data": bench.qlib, "device": bench.device, "settle_seconds": 0, "date": DAY}
+    for universe, subject, account in _accounts(bench):
+        for how, out in (("printed", {}), ("as CSV", {"out": bench.scratch / "out.csv"})):
+            command = partial(succeeds, **where, **out, universe=universe)
             commands = {"orders": partial(command, "orders", **account)}
-            taken = medians(commands | {"rank": partial(command, "rank")}, 15, 1)
-            work = f"`rankglu orders`, {subject}"
+            taken = medians(commands | {"rank": partial(command, "rank")}, 30, 2)
+            work = f"`rankglu orders`, {subject}, {how}"
             yield relative(work, taken["orders"], "`rankglu rank`", taken["rank"])
-            # The caps are left out over HTTP, where the service has now cached these days.
-            for name, interface in (("`Ranker`", ranker), ("the client", client))[: 2 - has_caps]:
-                days = bench.days_back()
-                yield from _added(f"{name}, {subject}", interface, universe, account, days)
+
+
+def orders_in_python(bench: Bench) -> Iterator[Row]:
+    """By `Ranker` and by the client, from each kind of folder."""
+    for kind, data in (("Qlib", bench.qlib), ("Parquet", bench.tables)):
+        where = {"data": data, "device": bench.device, "settle_seconds": 0}
+        for universe, subject, account in _accounts(bench):
+            with Service(bench.scratch, **where) as service, Client(service.url) as client:
+                for name, interface in (("`Ranker`", Ranker(**where)), ("the client", client)):
+                    work = f"{name}, {subject}, {kind}"
+                    yield from _added(work, interface, universe, account, bench.days_back())
+
+
+def _accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
+    """A usual account holds a twentieth of the members. A large one has them all."""
+    for universe, every, has_caps in ACCOUNTS:
+        members, _ = bench.market.membership(universe).on(np.array([DAY], "datetime64[D]"))
+        held = pd.DataFrame({"instrument": members[::every], "shares": 5000})
+        account = {"holdings": _saved(bench, held), "cash": 1e6}
+        if has_caps:
+            names = sorted(set(bench.market.membership(universe).instruments))
+            everyone = pd.DataFrame({"instrument": names, "industry": np.arange(len(names)) % 30})
+            account |= {
+                "industries": _saved(bench, everyone),
+                "industry_cap": 0.1,
+                "stock_cap": 0.03,
+            }
+        yield universe, f"{universe}, {len(held)} holdings{', both caps' * has_caps}", account
 
 
 def _added(
@@ -81,7 +93,7 @@ def _added(
     calls = {"rank": interface.rank, "orders": partial(interface.orders, **account)}
     new_day = {("first", name): on_next_day(call, universe, days) for name, call in calls.items()}
     same_day = {("later", name): partial(call, universe, DAY) for name, call in calls.items()}
-    taken = medians(new_day | same_day, 20, 1)
+    taken = medians(new_day | same_day, 25, 2)
     for turn in ("first", "later"):
         work = f"What a day's {turn} orders add, by {subject}"
         added = taken[turn, "orders"] - taken[turn, "rank"]

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Context, Option
 
 from rankglu.cli import options
+from rankglu.errors import InputError
+from rankglu.system.allocator import quick_imports
+from rankglu.system.files import write_whole
 
 if TYPE_CHECKING:
     from rankglu.portfolio.orders import OrderList
@@ -97,17 +100,16 @@ def orders(
     settle_seconds: options.SettleSeconds = 1.0,
 ) -> None:
     """Turn a ranking, holdings and cash into the next day's orders. It places none."""
-    from rankglu.errors import InputError
-    from rankglu.pipeline import Pipeline
-
-    if broker:
+    with quick_imports():
+        from rankglu.pipeline import Pipeline
         from rankglu.portfolio.brokers import broker_file, file_name, format_of
-        from rankglu.system.files import write_whole
 
+    is_csv = out and out.suffix.lower() == ".csv"
+    if broker:
         format_of(broker, broker_account)
-        if out and out.suffix.lower() != ".csv":
+        if out and not is_csv:
             raise InputError("A broker's file is CSV. End the name of --out in .csv.")
-    elif out:
+    elif out and not is_csv:
         from rankglu.scoring.tables import require_table_suffix, write_tables
 
         require_table_suffix(out)
@@ -124,6 +126,8 @@ def orders(
         write_whole(out, broker_file(listed, broker, broker_account))
         _show_table(listed)
         logger.info("Wrote %s. No terminal has tried this format: check it before you trade.", out)
+    elif out and is_csv:
+        write_whole(out, listed.to_csv())
     elif out:
         write_tables(out, [listed.table()])
     else:

@@ -16,6 +16,7 @@ from typer import Option
 
 from rankglu.cli import options
 from rankglu.errors import InputError, some_of
+from rankglu.system.allocator import quick_imports
 from rankglu.system.files import WINDOWS, when_free
 
 if TYPE_CHECKING:
@@ -44,8 +45,9 @@ def rank(
     settle_seconds: options.SettleSeconds = 1.0,
 ) -> None:
     """Rank one date or a period, from bars."""
-    from rankglu.market.calendar import period_of
-    from rankglu.pipeline import Pipeline
+    with quick_imports():
+        from rankglu.market.calendar import period_of
+        from rankglu.pipeline import Pipeline
 
     if supersede and not publish:
         raise InputError("--supersede is for publishing. Add --publish.")

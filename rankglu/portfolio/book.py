@@ -6,6 +6,7 @@ can pay for cannot overdraw the account.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from itertools import starmap
 from typing import NamedTuple
 
 from rankglu.market.trading_rules import Tariff, lot_of
@@ -46,6 +47,7 @@ class Book:
         self.shares = {name: held[name] for name in self.prices}
         self.cash = self._first_cash = cash
         self.value = cash + math.fsum([held[name] * price for name, price in self.prices.items()])
+        self._first_shares, self._first_value = self.shares.copy(), self.value
         self.trades: dict[str, Trade] = {}  # a stock has one order, and so pays one commission
         self.cut: dict[str, int] = {}  # by the volume cap: the change that was wanted
         self.too_dear: set[str] = set()  # not bought, since one lot costs more than a position
@@ -116,10 +118,15 @@ class Book:
         return [(name, trade.change) for name, trade in sales_first]
 
     def totals(self) -> Totals:
-        fills = [(name, change, self.prices[name]) for name, change in self.changes()]
-        costs = sum(self.tariff.fee(*fill) for fill in fills)
-        cash = self._first_cash - (costs + sum(change * price for _, change, price in fills))
+        fills = [(name, trade.change, self.prices[name]) for name, trade in self.trades.items()]
+        costs = math.fsum(starmap(self.tariff.fee, fills))
+        cash = self._first_cash - costs - math.fsum([change * price for _, change, price in fills])
         return Totals(cash + sum(map(self.worth, self.shares)), cash, costs)
+
+    def first_weights(self) -> dict[str, float] | None:
+        """Before any order. None if the account is worth nothing."""
+        value, held = self._first_value, self._first_shares.items()
+        return {name: n * self.prices[name] / value for name, n in held} if value > 0 else None
 
     def weights(self, totals: Totals | None = None) -> dict[str, float] | None:
         """After the orders so far and their costs. None if the account is worth nothing."""

@@ -1,10 +1,11 @@
 """An evening's orders, each with its reason, as replies and files hold them."""
 
+import csv
 import datetime
 import io
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import Field
 from pydantic_core import to_json
@@ -64,6 +65,12 @@ class OrderList(Value):
     notes: list[str]
     orders: list[Order] = Field(description="Sales, then purchases, then what is held.")
 
+    def to_csv(self) -> bytes:
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerow(Order.__annotations__)
+        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_STRINGS)
+        writer.writerows(order.values() for order in self.orders)
+        return text.getvalue().encode()
+
     def table(self) -> pa.Table:
         """With the other facts in its metadata. By way of JSON, since `pa.array` loads pandas."""
         import pyarrow as pa
@@ -109,13 +116,14 @@ def list_orders(ranking: Ranking, closes: Closes | None, account: Account) -> Or
     skipped = {canonical(row["instrument"]): row["reason"] for row in ranking.skipped}
     selection = Selection(Standings(ranked, skipped), closes, held, account)
 
-    totals, unmet = dict[str, float](), list[str]()
+    totals, unmet = dict[str, Any](), list[str]()
     in_band = ranked[: selection.band]
     if priced := sum(name in closes.prices for name in in_band) >= PRICED * len(in_band):
-        before = Book(selection, held, account.cash, account).weights()
         book = rebalance(selection, held, account.cash, account)
-        after, unmet = book.weights(filled := book.totals()), book.unmet
-        totals = filled._asdict() | {"least_cash": book.cash}
+        filled, unmet = book.totals(), book.unmet
+        before, after = book.first_weights(), book.weights(filled)
+        money = filled._asdict() | {"least_cash": book.cash}
+        totals = {name: round(float(amount), 2) for name, amount in money.items()}
         rows = [*_trades(book, filled.value), *_holds(book, held, filled.value)]
         remarks = [*unmet, *notes.on_placing(book, account.cash), *notes.on_money(book)]
     elif account.tracking_error:
@@ -133,14 +141,14 @@ def list_orders(ranking: Ranking, closes: Closes | None, account: Account) -> Or
     rows += [Row(n, "hold", held[n], None, why) for n, why in sorted(selection.outside.items())]
     last_bought = max((selection.rank[r.instrument] for r in rows if r.side == "buy"), default=0)
     passed = (name for name in ranked[:last_bought] if name not in held)
-    return OrderList(
+    return OrderList.model_construct(
         universe=ranking.universe,
         date=ranking.date,
         model=ranking.model,
         revision=getattr(ranking, "revision", None),
         stocks=selection.stocks,
         band=selection.band,
-        risk=closes.risk and _risk(closes.risk, before, after, account, unmet),
+        risk=_risk(closes.risk, before, after, account, unmet) if closes.risk else None,
         notes=[
             *remarks,
             *notes.on_holdings(selection, held, priced=priced),
@@ -148,20 +156,20 @@ def list_orders(ranking: Ranking, closes: Closes | None, account: Account) -> Or
             *notes.on_ranking(ranking, selection, passed),
         ],
         orders=[
-            Order(
-                instrument=name,
-                side=side,
-                shares=shares,
-                price=closes.prices.get(name) if priced else None,
-                weight=weight,
-                reason=reason,
-                limit_price=limit_price,
-                name=account.names.get(name),
-                date=ranking.date,
-            )
+            {
+                "instrument": name,
+                "side": side,
+                "shares": shares,
+                "price": closes.prices.get(name) if priced else None,
+                "weight": weight,
+                "reason": reason,
+                "limit_price": limit_price,
+                "name": account.names.get(name),
+                "date": ranking.date,
+            }
             for name, side, shares, weight, reason, limit_price in rows
         ],
-        **{name: round(amount, 2) for name, amount in totals.items()},
+        **totals,
     )
 
 
@@ -228,7 +236,7 @@ def _in_weights(selection: Selection, held: Mapping[str, int], rules: Rules) -> 
         else:
             chosen[name] = selection.why_held(name) if name in held else selection.why_bought(name)
             peers[industry] += 1
-    yield from (Row(n, "sell", held[n], 0, why) for n, why in sold.items() if n in held)
+    yield from (Row(n, "sell", held[n], 0.0, why) for n, why in sold.items() if n in held)
     for name in sorted(chosen, key=held.__contains__):
         side: Side = "hold" if name in held else "buy"
         yield Row(name, side, held.get(name), min(weight, invested / len(chosen)), chosen[name])

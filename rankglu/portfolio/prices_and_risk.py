@@ -16,9 +16,10 @@ from rankglu.market.exchange import INDICES
 from rankglu.market.history import files_version
 from rankglu.market.instruments import canonical
 from rankglu.market.market import Market
-from rankglu.portfolio.quotes import Closes, read_quotes
+from rankglu.portfolio.quotes import FIELDS, USUAL_DAYS, Closes, quotes_of
 from rankglu.portfolio.rules import Account, Rules
-from rankglu.risk.model import RiskData, TooFewBarsError
+from rankglu.risk.model import RiskData, TooFewBarsError, stocks_in_model
+from rankglu.risk.returns import DAYS_READ, Returns
 from rankglu.scoring.ranking import Ranking
 from rankglu.system.store import digest
 
@@ -45,9 +46,13 @@ def _key(market: Market, universe: str, day: date, names: list[str], rules: Rule
 @cached(LRUCache(EVENINGS_KEPT), _key, Lock())
 def _read(market: Market, universe: str, day: date, names: list[str], rules: Rules) -> Closes:
     rows = market.calendar.rows(day, day)
-    closes = read_quotes(market, universe, names, rows).closes(0)
+    stocks = stocks_in_model(market, universe, names, rows, rules.index_weights)
+    year = market.bars(stocks, range(rows.start - DAYS_READ, rows.stop), FIELDS)
+    month = year.part(np.arange(len(names)), slice(DAYS_READ - USUAL_DAYS, None))
+    closes = quotes_of(market, universe, month).closes(0)
+    risk_data = RiskData(market, universe, names, rows, rules.index_weights, Returns.of(year))
     try:
-        model = RiskData(market, universe, names, rows, rules.index_weights).model(0)
+        model = risk_data.model(0)
     except TooFewBarsError:
         if rules.tracking_error:
             raise

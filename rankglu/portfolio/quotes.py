@@ -58,7 +58,7 @@ class ByStock(Mapping[str, Any]):
         return int((np.asarray(self.row) > 0).sum())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Closes:
     """What orders may know on one evening."""
 
@@ -82,7 +82,7 @@ class Closes:
         return lowest / 100, highest / 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Quotes:
     """Each array is [stock, day]. A suspended or flagged stock keeps its last sound close."""
 
@@ -135,6 +135,12 @@ class Quotes:
 
 def read_quotes(market: Market, universe: str, instruments: Sequence[str], rows: range) -> Quotes:
     bars = market.bars(instruments, range(rows.start - USUAL_DAYS, rows.stop), FIELDS)
+    return quotes_of(market, universe, bars)
+
+
+def quotes_of(market: Market, universe: str, bars: Bars) -> Quotes:
+    """For the days of the bars, after the first `USUAL_DAYS`."""
+    instruments, rows = bars.instruments, bars.rows[USUAL_DAYS:]
     days = market.calendar.days[rows.start : rows.stop]
     close, factor, days_halted = _last_closes(market, bars, USUAL_DAYS)
     last, close, factor = close[:, :-1], close[:, 1:], factor[:, 1:]

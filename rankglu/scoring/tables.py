@@ -118,8 +118,8 @@ def write_tables(path: Path, tables: Iterable[pa.Table]) -> None:
 
 
 def csv_writer(file: BinaryIO, schema: pa.Schema) -> pyarrow.csv.CSVWriter:
-    quoting = "needed" if "reason" in schema.names else "none"  # no name holds a comma or a quote
-    options = pyarrow.csv.WriteOptions(quoting_style=quoting, quoting_header="none")
+    """Without quotes, since no instrument's name holds a comma or a quote."""
+    options = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
     return pyarrow.csv.CSVWriter(file, schema, write_options=options)
 
 

@@ -1,8 +1,11 @@
-"""Settings of glibc's malloc: freed memory is kept for the next array, not given back at once."""
+"""Settings of glibc's malloc and of Python's garbage collector, which save a command time."""
 
 import ctypes
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
@@ -25,6 +28,17 @@ def reuse_freed_memory() -> None:
         mallopt(M_MMAP_THRESHOLD, 32 * MIB)
         mallopt(M_TRIM_THRESHOLD, 256 * MIB)  # above what one CSI800 day needs
         mallopt(M_ARENA_MAX, 1)  # or each thread keeps freed memory of its own
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Modules live as long as the process, so the collector need not search their objects."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _from_glibc(name: str) -> Any:

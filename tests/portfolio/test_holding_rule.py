@@ -1,5 +1,6 @@
 """The holding rule, judged by an exchange and a broker that are written out again here."""
 
+import csv
 import random
 import tracemalloc
 from collections import Counter
@@ -10,7 +11,7 @@ import pytest
 
 from rankglu.errors import InputError, TooLargeError
 from rankglu.market.trading_rules import Costs, Tariff, lot_of
-from rankglu.portfolio.orders import list_orders
+from rankglu.portfolio.orders import OrderList, list_orders
 from rankglu.portfolio.quotes import Closes
 from rankglu.portfolio.rules import Account
 from support.broker import BOARDS, DAY, placed, price_limits, ranking
@@ -32,6 +33,17 @@ def sides(listed):
 
 def note_on(listed, text):
     return next(note for note in listed.notes if text in note)
+
+
+@pytest.mark.parametrize("held", [0, 1, 19_000])
+def test_any_number_of_orders_is_the_same_as_csv_as_a_table_and_as_json(held):
+    names = {f"US{n}": '银行, "A"},{\\' for n in range(held)}
+    listed = orders(holdings=dict.fromkeys(names, 5), names=names, cash=1e5 if held else 0)
+    rows = OrderList.model_validate_json(listed.model_dump_json(), strict=True).orders
+    assert len(rows) == (held and held + 4)
+    assert listed.table().to_pylist() == rows
+    as_text = [{name: "" if v is None else str(v) for name, v in row.items()} for row in rows]
+    assert list(csv.DictReader(listed.to_csv().decode().splitlines())) == as_text
 
 
 def any_evening(seed):

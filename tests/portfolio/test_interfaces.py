@@ -13,7 +13,7 @@ from rankglu.market.exchange import shanghai
 from rankglu.pipeline import Pipeline
 from rankglu.portfolio import prices_and_risk
 from rankglu.portfolio.prices_and_risk import closes_for
-from rankglu.portfolio.quotes import read_quotes
+from rankglu.portfolio.quotes import quotes_of
 from rankglu.portfolio.rules import Account
 from rankglu.ranker import pipeline_of
 from rankglu.scoring.ranking import Ranking
@@ -155,7 +155,7 @@ def test_an_evenings_prices_and_risk_are_read_once_until_a_file_is_corrected(
     markets.write_members(tmp_path, [name for name in STOCKS if name != DEPARTED], "csi300")
     feed, reads = Pipeline(tmp_path, settle_seconds=0).feed, []
     monkeypatch.setattr(
-        prices_and_risk, "read_quotes", lambda *given: reads.append(1) or read_quotes(*given)
+        prices_and_risk, "quotes_of", lambda *given: reads.append(1) or quotes_of(*given)
     )
     scores = [{"instrument": name, "score": n} for n, name in enumerate(STOCKS[15:])]
     ranking = Ranking.model_construct(universe="csi300", date=LAST, scores=scores)

@@ -17,7 +17,7 @@ from rankglu.portfolio.rules import Account
 from rankglu.portfolio.table import LARGEST_FILE, Upload
 from rankglu.risk.statement import StockExposures, stock_exposures
 from rankglu.scoring.ranking import Ranking
-from rankglu_service.codecs.reply import ALSO_AS_TABLES, negotiate, stream
+from rankglu_service.codecs.reply import ALSO_AS_TABLES, CSV, negotiate, stream
 from rankglu_service.codecs.request import JSON
 from rankglu_service.engine.engine import Engine
 from rankglu_service.routes.page import HEADERS, PAGE
@@ -95,6 +95,8 @@ def add_order_routes(router: APIRouter, engine: Engine, uploads: Uploads) -> Non
             headers["Content-Disposition"] = f'attachment; filename="{name}"'
         elif media_type == JSON:
             content = listed.model_dump_json().encode()
+        elif media_type == CSV:
+            content = listed.to_csv()
         else:
             table = listed.table()
             content = b"".join(stream([table], table.schema, media_type))
