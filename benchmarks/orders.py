@@ -3,9 +3,10 @@
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,15 @@ import pandas as pd
 from benchmarks.bench import DAY, Bench, on_next_day
 from benchmarks.timing import Row, medians, relative
 from rankglu import Ranker
-from rankglu.client import Client
+from rankglu.market.stored_bars import BLOCK_DAYS
+from rankglu.portfolio.rules import Account
 from tests.support.processes import Service, succeeds
 
 ACCOUNTS = (("csi300", 20, False), ("csi800", 1, False), ("csi800", 1, True))
 EVE, LIMIT = DAY - timedelta(days=1), 0.05
 RISK_ALONE = """
-import datetime, sys, time
+import datetime, os, sys, time
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the command
 import numpy as np
 from rankglu.pipeline import Pipeline
 from rankglu.system.allocator import reuse_freed_memory
@@ -58,15 +61,26 @@ def orders(bench: Bench) -> Iterator[Row]:
             yield relative(work, taken["orders"], "`rankglu rank`", taken["rank"])
 
 
-def orders_in_python(bench: Bench) -> Iterator[Row]:
-    """By `Ranker` and by the client, from each kind of folder."""
+def added_by_orders(bench: Bench) -> Iterator[Row]:
+    """In Python, and over HTTP with JSON both ways, from each kind of folder."""
     for kind, data in (("Qlib", bench.qlib), ("Parquet", bench.tables)):
         where = {"data": data, "device": bench.device, "settle_seconds": 0}
         for universe, subject, account in _accounts(bench):
-            with Service(bench.scratch, **where) as service, Client(service.url) as client:
-                for name, interface in (("`Ranker`", Ranker(**where)), ("the client", client)):
-                    work = f"{name}, {subject}, {kind}"
-                    yield from _added(work, interface, universe, account, bench.days_back())
+            ranker = Ranker(**where)
+            calls = {"rank": ranker.rank, "orders": partial(ranker.orders, **account)}
+            yield from _added(bench, f"`Ranker`, {subject}, {kind}", universe, calls)
+            body = Account.of(**account).model_dump_json(exclude_unset=True).encode()
+            with Service(bench.scratch, **where) as service:
+                calls = {
+                    "rank": partial(_post, service, "/v1/rank", None),
+                    "orders": partial(_post, service, "/v1/orders", body),
+                }
+                yield from _added(bench, f"HTTP, {subject}, {kind}", universe, calls)
+
+
+def _post(service: Service, path: str, body: bytes | None, universe: str, day: date) -> None:
+    query = {"universe": universe, "date": str(day)}
+    service.http.post(path, params=query, content=body).raise_for_status()
 
 
 def _accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
@@ -86,18 +100,23 @@ def _accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
         yield universe, f"{universe}, {len(held)} holdings{', both caps' * has_caps}", account
 
 
-def _added(
-    subject: str, interface: Ranker | Client, universe: str, account: dict, days: Iterator[date]
-) -> Iterator[Row]:
-    """A day's first orders read its prices and estimate its risk. Later ones find those kept."""
-    calls = {"rank": interface.rank, "orders": partial(interface.orders, **account)}
-    new_day = {("first", name): on_next_day(call, universe, days) for name, call in calls.items()}
-    same_day = {("later", name): partial(call, universe, DAY) for name, call in calls.items()}
-    taken = medians(new_day | same_day, 25, 2)
+def _added(bench: Bench, subject: str, universe: str, calls: dict[str, Callable]) -> Iterator[Row]:
+    """A day's first orders read its prices and estimate its risk. Later ones find those kept.
+
+    Rankings of nearby days find their bars in memory. Days that are years apart mostly do not.
+    """
+    days, past = bench.days_back(), list(bench.days_back())
+    far_apart = (past[n % 4 * BLOCK_DAYS + n // 4] for n in count())
+    contestants = {("uncached", "rank"): on_next_day(calls["rank"], universe, far_apart)}
+    for name, call in calls.items():
+        contestants["first", name] = on_next_day(call, universe, days)
+        contestants["later", name] = partial(call, universe, DAY)
+    taken = medians(contestants, 20, 3)
+    peer = "an uncached ranking", taken["uncached", "rank"]
+    yield relative(f"A ranking of bars in memory, by {subject}", taken["first", "rank"], *peer)
     for turn in ("first", "later"):
-        work = f"What a day's {turn} orders add, by {subject}"
         added = taken[turn, "orders"] - taken[turn, "rank"]
-        yield relative(work, added, "an uncached ranking", taken["first", "rank"])
+        yield relative(f"What a day's {turn} orders add, by {subject}", added, *peer)
 
 
 def risk(bench: Bench) -> Iterator[Row]:

@@ -25,6 +25,7 @@ from rankglu.cli import (
 from rankglu.cli.options import FROM_ENVIRONMENT, new_app
 from rankglu.errors import HolidayError, RankGLUError
 from rankglu.system.allocator import reuse_freed_memory
+from rankglu.system.cores import BLAS_THREADS
 
 CLOSED = 3  # an exit status of its own, so that a scheduler can tell a holiday from a refusal
 EXTRAS = {  # and the modules that each brings
@@ -67,6 +68,7 @@ def main() -> None:
     logging.getLogger("rankglu").setLevel(logging.INFO)
     reuse_freed_memory()
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it searches every installed package
+    os.environ.setdefault(BLAS_THREADS, "1")  # our matrices are small, and idle threads spin
     atexit.register(gc.freeze)  # or Python collects garbage in a process that is about to end
     try:
         app()

@@ -183,23 +183,21 @@ def _risk(
     return Risk(benchmark=model.benchmark.name, before=first, after=second, unmet=unmet)
 
 
-def _trades(book: Book, value: float) -> Iterator[Row]:
-    rank = book.selection.rank
-    changes = sorted(book.changes(), key=lambda each: rank[each[0]] if each[1] > 0 else 0)
-    splits = [lot_of(name).split(abs(change)) for name, change in changes]
-    if sum(count for split in splits for _, count in split) > MOST_ROWS:
-        raise TooLargeError(
-            f"These orders would take over {MOST_ROWS:,} rows, which is the limit. "
-            "Check the shares and the cash, or lower the volume cap."
-        )
-    for (name, change), split in zip(changes, splits, strict=True):
+def _trades(book: Book, value: float) -> list[Row]:
+    rank, rows = book.selection.rank, list[Row]()
+    for name, change in sorted(book.changes(), key=lambda c: rank[c[0]] if c[1] > 0 else 0):
         side: Side = "buy" if change > 0 else "sell"
         reason = book.trades[name].reason + ("; cut by the volume cap" if name in book.cut else "")
-        for shares, count in split:  # several rows share the stock's weight
-            weight = book.worth(name) / value * shares / abs(change) if value > 0 else None
-            yield from count * [
-                Row(name, side, shares, weight, reason, book.limit_price(name, change))
-            ]
+        worth, limit_price = book.worth(name), book.limit_price(name, change)
+        for shares, count in lot_of(name).split(abs(change)):  # they share the stock's weight
+            if len(rows) + count > MOST_ROWS:
+                raise TooLargeError(
+                    f"These orders would take over {MOST_ROWS:,} rows, which is the limit. "
+                    "Check the shares and the cash, or lower the volume cap."
+                )
+            weight = worth / value * shares / abs(change) if value > 0 else None
+            rows += count * [Row(name, side, shares, weight, reason, limit_price)]
+    return rows
 
 
 def _holds(book: Book, held: Mapping[str, int], value: float) -> Iterator[Row]:

@@ -16,7 +16,7 @@ from rankglu.market.exchange import INDICES
 from rankglu.market.history import files_version
 from rankglu.market.instruments import canonical
 from rankglu.market.market import Market
-from rankglu.portfolio.quotes import FIELDS, USUAL_DAYS, Closes, quotes_of
+from rankglu.portfolio.quotes import FIELDS, USUAL_DAYS, Closes, all_by_stock, quotes_of
 from rankglu.portfolio.rules import Account, Rules
 from rankglu.risk.model import RiskData, TooFewBarsError, stocks_in_model
 from rankglu.risk.returns import DAYS_READ, Returns
@@ -49,7 +49,7 @@ def _read(market: Market, universe: str, day: date, names: list[str], rules: Rul
     stocks = stocks_in_model(market, universe, names, rows, rules.index_weights)
     year = market.bars(stocks, range(rows.start - DAYS_READ, rows.stop), FIELDS)
     month = year.part(np.arange(len(names)), slice(DAYS_READ - USUAL_DAYS, None))
-    closes = quotes_of(market, universe, month).closes(0)
+    closes = quotes_of(market, universe, month).closes(0, all_by_stock)
     risk_data = RiskData(market, universe, names, rows, rules.index_weights, Returns.of(year))
     try:
         model = risk_data.model(0)

@@ -1,6 +1,6 @@
 """Prices as they were traded. What is known of a day comes from that day and earlier ones."""
 
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -26,6 +26,8 @@ LOOK_BACK = 16  # times further each time, for the last close of a suspended sto
 LONG_SUSPENSION = 10  # days, after which a stock may return without a price limit
 NEAR_LIMIT = 0.005  # a share of the price, where the cents are unknown
 WITHOUT_LIMIT = 0.1  # how far a limit price is from the close, where the exchange sets no limit
+
+ByStockMaker = Callable[[Mapping[str, int], NDArray[Any]], Mapping[str, Any]]
 
 
 class ByStock(Mapping[str, Any]):
@@ -56,6 +58,11 @@ class ByStock(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return int((np.asarray(self.row) > 0).sum())
+
+
+def all_by_stock(place: Mapping[str, int], row: NDArray[Any]) -> dict[str, Any]:
+    """The same values at once, which is faster where most of the stocks are looked at."""
+    return dict(compress(zip(place, row.tolist(), strict=True), (row > 0).tolist()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +124,9 @@ class Quotes:
         prices: Floats = np.rint(self.adjusted / self.factor * ticks) / ticks
         return prices
 
-    def closes(self, column: int) -> Closes:
-        def on_day(values: NDArray[Any]) -> ByStock:
-            return ByStock(self.place, values[:, column])
+    def closes(self, column: int, by_stock: ByStockMaker = ByStock) -> Closes:
+        def on_day(values: NDArray[Any]) -> Mapping[str, Any]:
+            return by_stock(self.place, values[:, column])
 
         return Closes(
             self.days[column].item(),

@@ -75,9 +75,10 @@ def estimate_covariance(daily: Floats, is_member: Mask) -> Covariance:
 
 def largest_eigenvectors(gram: Floats, count: int) -> Floats:
     """As columns, the largest first. Subspace iteration takes a third of the time of `eigh`."""
-    power = np.linalg.matrix_power(gram := gram.astype(float), 4)
-    basis = gram[:, -SEARCH_WIDTH:]
+    gram = gram.astype(float)
+    square, basis = gram @ gram.T, gram[:, -SEARCH_WIDTH:]  # NumPy halves the work for x @ x.T
+    fourth_power = square @ square.T
     for _ in range(SEARCH_STEPS):
-        basis = np.linalg.qr(power @ basis)[0]
+        basis = np.linalg.qr(fourth_power @ basis)[0]
     vectors: Floats = basis @ np.linalg.eigh(basis.T @ gram @ basis)[1]
     return vectors[:, ::-1][:, :count].astype(np.float32)

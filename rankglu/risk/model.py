@@ -18,6 +18,7 @@ from rankglu.risk.exposures import styles_of
 from rankglu.risk.returns import Returns, zero_filled
 from rankglu.scoring.statistics import csnorm
 from rankglu.system.arrays import Floats, Mask
+from rankglu.system.cores import one_blas_thread
 
 FEWEST_DAYS = 40  # of returns
 MEMBERS, GIVEN_WEIGHTS = "the equal-weighted members", "the index weights"
@@ -107,6 +108,7 @@ class RiskData:
         index = INDICES.get(universe.lower())
         self._index = index and (index.instrument, Returns.read(market, [index.instrument], rows))
 
+    @one_blas_thread()
     def model(self, column: int) -> RiskModel:
         """At the close of `rows[column]`. Raises TooFewBarsError."""
         returns = self.returns.known_on(column)

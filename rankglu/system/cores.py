@@ -6,14 +6,19 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from threading import Lock
+from typing import Any
 
 logger = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 2.0  # between two log lines
 MOST_THREADS = 8
 CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+BLAS_THREADS = "OPENBLAS_NUM_THREADS"  # read once, when NumPy is imported
+_blas_lock = Lock()
 
 
 @cache
@@ -30,6 +35,26 @@ def usable_cores() -> int:
 def side_by_side() -> int:
     """The number of worker threads. One day for each is faster than many threads on one day."""
     return min(usable_cores(), MOST_THREADS)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small matrices. More threads gain nothing, and then spin on the cores of the next work.
+
+    It does nothing where the variable is set, as the command sets it.
+    """
+    if BLAS_THREADS in os.environ:
+        yield
+    else:
+        with _blas_lock, _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def in_threads[T, R](work: Callable[[T], R], steps: Sequence[T], title: str = "") -> Iterator[R]:
