@@ -82,6 +82,7 @@ class Membership:
         # The spells of other instruments go to a spare last row.
         names = compress(self.instruments, overlaps.tolist())
         stocks = np.fromiter(map(place_of.get, names, repeat(-1)), int)
+        # A running sum of +1 at each start and -1 at each stop counts the spells of each day.
         changes = np.zeros((len(instruments) + 1, len(days) + 1), np.int16)
         np.add.at(changes, (stocks, starts[overlaps]), np.int16(1))
         np.add.at(changes, (stocks, stops[overlaps]), np.int16(-1))

@@ -30,7 +30,8 @@ def read_holdings(given: Any, encoding: str | None = None) -> tuple[dict[str, in
             accounts = [cells[at] for at in reader.accounts]
             code, name = reader.instrument(cells, accounts)
             shares = reader.shares(code, cells, counts)
-            if shares and (account := (code, *accounts)) in seen and not is_left_alone(code):
+            account = code, *accounts
+            if shares and account in seen and not is_left_alone(code):
                 raise ValueError(f"{code} is listed twice. Keep one line, with all its shares")
         except ValueError as error:
             raise table.refusal(error, line) from None
@@ -105,10 +106,7 @@ class _Reader:
         """Where columns differ, the market value over the price says which is the position."""
         header, values, against = self.table.header, set(given), []
         if self.worth and self.price and not (self.is_current and len(values) == 1):
-            worth, price = (
-                self._evidence(cells[self.worth[0]]),
-                self._evidence(cells[self.price[0]]),
-            )
+            worth, price = [self._evidence(cells[at]) for at in self.worth + self.price]
             implied = worth / price if price > 0 else math.nan
             if fitting := {count for count in values if abs(implied - count) < 0.5}:
                 values = fitting

@@ -66,6 +66,7 @@ class OrderList(Value):
     orders: list[Order] = Field(description="Sales, then purchases, then what is held.")
 
     def to_csv(self) -> bytes:
+        """Only text in the rows is quoted."""
         csv.writer(text := io.StringIO(), lineterminator="\n").writerow(Order.__annotations__)
         writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_STRINGS)
         writer.writerows(order.values() for order in self.orders)

@@ -47,6 +47,7 @@ def _key(market: Market, universe: str, day: date, names: list[str], rules: Rule
 def _read(market: Market, universe: str, day: date, names: list[str], rules: Rules) -> Closes:
     rows = market.calendar.rows(day, day)
     stocks = stocks_in_model(market, universe, names, rows, rules.index_weights)
+    # One read serves both. The prices need every field that the returns need, for fewer days.
     year = market.bars(stocks, range(rows.start - DAYS_READ, rows.stop), FIELDS)
     month = year.part(np.arange(len(names)), slice(DAYS_READ - USUAL_DAYS, None))
     closes = quotes_of(market, universe, month).closes(0, all_by_stock)
