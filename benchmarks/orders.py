@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from functools import partial
-from itertools import count
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from rankglu.portfolio.rules import Account
 from tests.support.processes import Service, succeeds
 
 ACCOUNTS = (("csi300", 20, False), ("csi800", 1, False), ("csi800", 1, True))
+Call = Callable[[str, date], object]  # of a universe and a day
 EVE, LIMIT = DAY - timedelta(days=1), 0.05
 RISK_ALONE = """
 import datetime, os, sys, time
@@ -65,29 +66,33 @@ def added_by_orders(bench: Bench) -> Iterator[Row]:
     """In Python, and over HTTP with JSON both ways, from each kind of folder."""
     for kind, data in (("Qlib", bench.qlib), ("Parquet", bench.tables)):
         where = {"data": data, "device": bench.device, "settle_seconds": 0}
-        for universe, subject, account in _accounts(bench):
+        for universe, subject, account in islice(_accounts(bench), 2):
             ranker = Ranker(**where)
-            calls = {"rank": ranker.rank, "orders": partial(ranker.orders, **account)}
-            yield from _added(bench, f"`Ranker`, {subject}, {kind}", universe, calls)
-            body = Account.of(**account).model_dump_json(exclude_unset=True).encode()
+            work = f"`Ranker`, {subject}, {kind}"
+            yield from _added(bench, work, universe, account, partial(_in_python, ranker))
             with Service(bench.scratch, **where) as service:
-                calls = {
-                    "rank": partial(_post, service, "/v1/rank", None),
-                    "orders": partial(_post, service, "/v1/orders", body),
-                }
-                yield from _added(bench, f"HTTP, {subject}, {kind}", universe, calls)
+                work = f"HTTP, {subject}, {kind}"
+                yield from _added(bench, work, universe, account, partial(_over_http, service))
 
 
-def _post(service: Service, path: str, body: bytes | None, universe: str, day: date) -> None:
-    query = {"universe": universe, "date": str(day)}
-    service.http.post(path, params=query, content=body).raise_for_status()
+def _in_python(ranker: Ranker, account: dict | None) -> Call:
+    return partial(ranker.orders, **account) if account else ranker.rank
+
+
+def _over_http(service: Service, account: dict | None) -> Call:
+    body = account and Account.of(**account).model_dump_json(exclude_unset=True)
+    post = partial(service.http.post, "/v1/orders" if account else "/v1/rank", content=body)
+    return lambda name, day: post(params={"universe": name, "date": str(day)}).raise_for_status()
+
+
+def _members(bench: Bench, universe: str) -> tuple[str, ...]:
+    return bench.market.membership(universe).on(np.array([DAY], "datetime64[D]"))[0]
 
 
 def _accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
     """A usual account holds a twentieth of the members. A large one has them all."""
     for universe, every, has_caps in ACCOUNTS:
-        members, _ = bench.market.membership(universe).on(np.array([DAY], "datetime64[D]"))
-        held = pd.DataFrame({"instrument": members[::every], "shares": 5000})
+        held = pd.DataFrame({"instrument": _members(bench, universe)[::every], "shares": 5000})
         account = {"holdings": _saved(bench, held), "cash": 1e6}
         if has_caps:
             names = sorted(set(bench.market.membership(universe).instruments))
@@ -100,18 +105,19 @@ def _accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
         yield universe, f"{universe}, {len(held)} holdings{', both caps' * has_caps}", account
 
 
-def _added(bench: Bench, subject: str, universe: str, calls: dict[str, Callable]) -> Iterator[Row]:
-    """A day's first orders read its prices and estimate its risk. Later ones find those kept.
-
-    Rankings of nearby days find their bars in memory. Days that are years apart mostly do not.
-    """
-    days, past = bench.days_back(), list(bench.days_back())
-    far_apart = (past[n % 4 * BLOCK_DAYS + n // 4] for n in count())
-    contestants = {("uncached", "rank"): on_next_day(calls["rank"], universe, far_apart)}
-    for name, call in calls.items():
+def _added(
+    bench: Bench, subject: str, universe: str, account: dict, ask: Callable[[dict | None], Call]
+) -> Iterator[Row]:
+    """A day's first orders read its prices and estimate its risk. Later ones find those kept."""
+    days, long_ago = bench.days_back(), islice(bench.days_back(), 2 * BLOCK_DAYS, None)
+    # Orders of long ago push the members' recent bars out of memory. Only the ranking is timed.
+    forget = ask({"holdings": dict.fromkeys(_members(bench, universe), 100), "cash": 0})
+    steps = cycle([on_next_day(forget, universe, long_ago), on_next_day(ask(None), universe, days)])
+    contestants = {("uncached", "rank"): lambda: next(steps)()}
+    for name, call in {"rank": ask(None), "orders": ask(account)}.items():
         contestants["first", name] = on_next_day(call, universe, days)
         contestants["later", name] = partial(call, universe, DAY)
-    taken = medians(contestants, 20, 3)
+    taken = medians(contestants, 40, 1)
     peer = "an uncached ranking", taken["uncached", "rank"]
     yield relative(f"A ranking of bars in memory, by {subject}", taken["first", "rank"], *peer)
     for turn in ("first", "later"):
