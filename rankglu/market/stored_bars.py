@@ -87,9 +87,7 @@ class StoredBars:
         for stocks in filter(None, self._stocks([*place_of], blocks)):
             places = np.array([place_of[stock.name] for stock in stocks])
             bars.listed[places] = [stock.summary.listed for stock in stocks]
-            problems_of |= {
-                place_of[s.name]: texts for s in stocks if (texts := s.summary.problems)
-            }
+            problems_of |= {place_of[s.name]: s.summary.problems for s in stocks}
             for block in blocks:
                 first = block * BLOCK_DAYS
                 begin, end = max(start, first), min(stop, first + BLOCK_DAYS)

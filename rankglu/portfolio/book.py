@@ -47,7 +47,6 @@ class Book:
         self.shares = {name: held[name] for name in self.prices}
         self.cash = self._first_cash = cash
         self.value = cash + math.fsum([held[name] * price for name, price in self.prices.items()])
-        self._first_shares, self._first_value = self.shares.copy(), self.value
         self.trades: dict[str, Trade] = {}  # a stock has one order, and so pays one commission
         self.cut: dict[str, int] = {}  # by the volume cap: the change that was wanted
         self.too_dear: set[str] = set()  # not bought, since one lot costs more than a position
@@ -122,11 +121,6 @@ class Book:
         costs = math.fsum(starmap(self.tariff.fee, fills))
         cash = self._first_cash - costs - math.fsum([change * price for _, change, price in fills])
         return Totals(cash + sum(map(self.worth, self.shares)), cash, costs)
-
-    def first_weights(self) -> dict[str, float] | None:
-        """Before any order. None if the account is worth nothing."""
-        value, held = self._first_value, self._first_shares.items()
-        return {name: n * self.prices[name] / value for name, n in held} if value > 0 else None
 
     def weights(self, totals: Totals | None = None) -> dict[str, float] | None:
         """After the orders so far and their costs. None if the account is worth nothing."""

@@ -76,11 +76,9 @@ class HoldingRule(Book):
         if self.has_caps or len(self.staying) + len(self.frozen) > self.selection.stocks:
             targets += self._trims(capped_at)
         # The largest sale comes first, since its proceeds pay the fees of the small ones.
-        sales = [(name, self.sale_to(name, target), why) for name, target, why in targets]
-        sales.sort(key=lambda sale: (-sale[1] * self.prices[sale[0]], sale[0]))
-        for name, shares, reason in sales:
-            if shares:
-                self._trade(name, -shares, reason)
+        targets.sort(key=lambda each: (-self.sale_to(*each[:2]) * self.prices[each[0]], each[0]))
+        for name, target, reason in targets:
+            self.sell_to(name, target, reason)
 
     def _trims(self, capped_at: float) -> Iterator[tuple[str, float, str]]:
         """Each holding that is one too many or over a cap, with its target and the reason.
