@@ -59,10 +59,13 @@ class Bars:
         days: Integers = np.arange(self.rows.start, self.rows.stop) - self.listed[:, None]
         return days
 
-    def part(self, stocks: Integers, columns: slice) -> Self:
+    def part(self, stocks: Integers | slice = slice(None), columns: slice = slice(None)) -> Self:
+        """With a slice of the stocks it is a view, which copies nothing."""
+        names = self.instruments
+        chosen = names[stocks] if isinstance(stocks, slice) else [names[n] for n in stocks.tolist()]
         return replace(
             self,
-            instruments=tuple(self.instruments[stock] for stock in stocks.tolist()),
+            instruments=tuple(chosen),
             rows=self.rows[columns],
             listed=self.listed[stocks],
             values={field: values[stocks, columns] for field, values in self.values.items()},

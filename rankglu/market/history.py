@@ -92,12 +92,13 @@ class History:
         """The history of some of the period's days. Each stock keeps its place."""
         within = slice(days.start, days.stop)
         with_lead = slice(days.start, days.stop + self.lead)
+        with_reach = slice(days.start, days.stop + self.needs.reach)
         return replace(
             self,
             dates=self.dates[with_lead],
-            stocks=_columns(self.stocks, with_lead),
-            long_stocks=_columns(self.long_stocks, slice(days.start, days.stop + self.needs.reach)),
-            indices=_columns(self.indices, with_lead),
+            stocks=self.stocks.part(columns=with_lead),
+            long_stocks=self.long_stocks.part(columns=with_reach),
+            indices=self.indices.part(columns=with_lead),
             is_member=self.is_member[:, within],
             reason_number=self.reason_number[:, within],
             own=None if self.own is None else self.own[:, within],
@@ -180,7 +181,7 @@ def read_history(market: Market, universe: str, needs: Needs, start: date, end: 
         origin=market.origin,
         dates=np.concatenate([before_calendar, days[max(rows.start, 0) : rows.stop]]),
         needs=needs,
-        stocks=_columns(long_stocks, slice(needs.reach - needs.lead, None)),
+        stocks=long_stocks.part(columns=slice(needs.reach - needs.lead, None)),
         long_stocks=long_stocks,
         indices=market.bars(needs.indices, rows, [needs.activity]),
         is_member=is_member | (reason_number > 0),
@@ -201,12 +202,6 @@ def files_version(
 
     # Who is in `all` depends on every stock's bars.
     return market.version_of(None if universe == ALL else instruments(), own_table)
-
-
-def _columns(bars: Bars, columns: slice) -> Bars:
-    """A view, which copies nothing."""
-    values = {field: each[:, columns] for field, each in bars.values.items()}
-    return replace(bars, rows=bars.rows[columns], values=values)
 
 
 def newest_day(market: Market, universe: str) -> date:

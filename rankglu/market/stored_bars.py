@@ -96,7 +96,7 @@ class StoredBars:
                 _fill(bars, places, slice(begin - rows.start, end - rows.start), parts)
         problems = _renumber(bars["flag"], problems_of)
         if len(place_of) < len(names):
-            bars = bars.part(np.array([place_of[name] for name in names]), slice(None))
+            bars = bars.part(np.array([place_of[name] for name in names]))
         return replace(bars, instruments=tuple(instruments), problems=problems)
 
     def changes_of(self, instruments: Sequence[str]) -> dict[str, Changes]:

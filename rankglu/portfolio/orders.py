@@ -8,11 +8,9 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pydantic import Field
-from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from rankglu.errors import DataError, TooLargeError
-from rankglu.market.dates import EPOCH
 from rankglu.market.exchange import ANY_EXCHANGE, Exchange
 from rankglu.market.instruments import canonical
 from rankglu.market.trading_rules import lot_of
@@ -73,19 +71,16 @@ class OrderList(Value):
         return text.getvalue().encode()
 
     def table(self) -> pa.Table:
-        """With the other facts in its metadata. By way of JSON, since `pa.array` loads pandas."""
+        """With the other facts in its metadata."""
         import pyarrow as pa
-        from pyarrow import json
+
+        from rankglu.system.arrow import table_of_rows
 
         text, number = pa.string(), pa.float64()
         kinds = (text, text, pa.int64(), number, number, text, number, text, pa.date32())
-        schema = pa.schema(zip(Order.__annotations__, kinds, strict=True))
-        day = {"date": (self.date - EPOCH).days}
-        lines = io.BytesIO(b"\n".join(to_json({**row, **day}) for row in self.orders) + b"\n")
-        table = json.read_json(
-            lines, json.ReadOptions(use_threads=False), json.ParseOptions(schema)
-        )
-        return table.replace_schema_metadata({"ranking": self.model_dump_json(exclude={"orders"})})
+        facts = {"ranking": self.model_dump_json(exclude={"orders"})}
+        schema = pa.schema(zip(Order.__annotations__, kinds, strict=True), facts)
+        return table_of_rows(self.orders, schema, self.date)
 
 
 class Row(NamedTuple):

@@ -18,8 +18,8 @@ from rankglu.market.instruments import canonical
 from rankglu.market.market import Market
 from rankglu.portfolio.quotes import FIELDS, USUAL_DAYS, Closes, all_by_stock, quotes_of
 from rankglu.portfolio.rules import Account, Rules
-from rankglu.risk.model import RiskData, TooFewBarsError, stocks_in_model
-from rankglu.risk.returns import DAYS_READ, Returns
+from rankglu.risk.model import RiskData, TooFewBarsError, read_for_risk
+from rankglu.risk.returns import DAYS_READ
 from rankglu.scoring.ranking import Ranking
 from rankglu.system.store import digest
 
@@ -46,12 +46,11 @@ def _key(market: Market, universe: str, day: date, names: list[str], rules: Rule
 @cached(LRUCache(EVENINGS_KEPT), _key, Lock())
 def _read(market: Market, universe: str, day: date, names: list[str], rules: Rules) -> Closes:
     rows = market.calendar.rows(day, day)
-    stocks = stocks_in_model(market, universe, names, rows, rules.index_weights)
     # One read serves both. The prices need every field that the returns need, for fewer days.
-    year = market.bars(stocks, range(rows.start - DAYS_READ, rows.stop), FIELDS)
-    month = year.part(np.arange(len(names)), slice(DAYS_READ - USUAL_DAYS, None))
+    year = read_for_risk(market, universe, names, rows, rules.index_weights, FIELDS)
+    month = year.part(slice(len(names)), slice(DAYS_READ - USUAL_DAYS, None))
     closes = quotes_of(market, universe, month).closes(0, all_by_stock)
-    risk_data = RiskData(market, universe, names, rows, rules.index_weights, Returns.of(year))
+    risk_data = RiskData(market, universe, names, rows, rules.index_weights, year)
     try:
         model = risk_data.model(0)
     except TooFewBarsError:

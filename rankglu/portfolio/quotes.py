@@ -218,10 +218,9 @@ def _at_limits(
 def _usual_amounts(bars: Bars) -> Floats:
     """The mean of the sound bars among the last days, from column `USUAL_DAYS` on."""
     amounts = sound_amounts(bars)
-    counted = amounts > 0
     total, count = (
         so_far[:, USUAL_DAYS:] - so_far[:, :-USUAL_DAYS]
-        for so_far in (np.where(counted, amounts, 0).cumsum(1, float), counted.cumsum(1, np.int32))
+        for so_far in (amounts.cumsum(1, float), (amounts > 0).cumsum(1, np.int32))
     )
     mean: Floats = total / np.where(count, count, np.nan)
     return mean

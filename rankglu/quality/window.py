@@ -52,7 +52,7 @@ class CheckWindow(BarChanges):
         self.size = self.is_member.sum(axis=0)  # [day]
         columns = slice(days.start, days.stop + self.lead)
         super().__init__(history.stocks.part(self.members, columns), history.dates[columns])
-        self.indices = history.indices.part(np.arange(len(history.indices.instruments)), columns)
+        self.indices = history.indices.part(columns=columns)
         self.count = self.traded.sum(axis=0)
         self.exchange = exchange_of(self.stocks.instruments)
         self.index = INDICES.get(history.universe.lower())

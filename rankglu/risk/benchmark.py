@@ -7,7 +7,7 @@ import numpy as np
 
 from rankglu.errors import InputError
 from rankglu.risk.covariance import QUIETEST
-from rankglu.risk.returns import DAYS_READ, Returns, day_weights, mean_of_known, zero_filled
+from rankglu.risk.returns import DAYS_READ, Returns, day_weights
 from rankglu.system.arrays import Days, Floats
 
 IndexWeights = Mapping[date, Mapping[str, float]]  # each date's add up to 1
@@ -16,24 +16,26 @@ IndexWeights = Mapping[date, Mapping[str, float]]  # each date's add up to 1
 HALF_LIFE, RIDGE, ESTIMATE_ERROR = 60, 0.2, 0.007
 
 
-def estimated_weights(members: Returns, index: Floats) -> Floats:
+def estimated_weights(members: Returns, index: Returns) -> Floats:
     """The weights that best give the index's daily returns, by ridge regression.
 
     A year has fewer days than most indices have members. So the regression starts from amount over
     variance, which is about proportional to a stock's market value, and moves only where it must.
     """
-    first_guess = mean_of_known(members.amounts) / mean_of_known(members.daily**2).clip(QUIETEST**2)
-    first_guess = zero_filled(first_guess) if (first_guess > 0).any() else np.ones(len(first_guess))
+    first_guess = members.mean_amount() / members.mean_square().clip(QUIETEST**2)
+    has_guess = first_guess > 0
+    first_guess[~has_guess] = 0 if has_guess.any() else 1
     first_guess /= first_guess.sum()
 
-    returns, target = zero_filled(members.daily), zero_filled(index)
-    emphasis = np.sqrt(day_weights(len(index), HALF_LIFE)) * ~np.isnan(index)
+    returns, target = members.daily, index.daily
+    emphasis = np.sqrt(day_weights(len(target), HALF_LIFE)) * index.is_known
     # A stock that has risen since a day had less weight on that day.
     returns = returns * (emphasis * _growth_since(target)) / _growth_since(returns)
     moved = returns * first_guess[:, None].astype(np.float32)
     gram = (moved.T @ moved).astype(float)
     gram += np.eye(len(gram)) * (RIDGE * gram.diagonal().mean() or 1)
-    correction = moved @ np.linalg.solve(gram, target * emphasis - first_guess @ returns)
+    missed = target * emphasis - moved.sum(axis=0)
+    correction = moved @ np.linalg.solve(gram, missed).astype(np.float32)
     weights: Floats = (first_guess * (1 + correction)).clip(min=0)
     weights /= weights.sum()
     return weights
@@ -58,7 +60,7 @@ def given_weights(
         )
     weights = np.zeros(len(place))
     weights[[place[name] for name in table[dated]]] = list(table[dated].values())
-    weights *= (1 + zero_filled(daily[:, daily.shape[1] - age :])).prod(axis=1)
+    weights *= (1 + daily[:, daily.shape[1] - age :]).prod(axis=1)
     return weights / weights.sum(), dated
 
 

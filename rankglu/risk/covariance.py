@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankglu.risk.returns import day_weights, zero_filled
+from rankglu.risk.returns import Returns, day_weights
 from rankglu.system.arrays import Floats, Mask
 
 YEAR = 238  # trading days, as Qlib counts them
@@ -12,7 +12,7 @@ HALF_LIFE = 90  # days
 COMPONENTS = 10
 ROWS_PER_COMPONENT = 10  # stocks or days; with fewer, a component is mostly one stock's noise
 # With these, the components of real indices are within 0.001 of the exact ones.
-SEARCH_WIDTH, SEARCH_STEPS = 24, 6
+SEARCH_WIDTH, SEARCH_STEPS = 24, 3
 QUIETEST = 0.005  # a day's volatility; a stock that hardly moves counts as having this much
 # A stock with few bars is mostly new, and lively. Its own variance starts at twice the median.
 PRIOR_DAYS, PRIOR_VARIANCE = 10, 2.0
@@ -48,24 +48,27 @@ class Covariance(NamedTuple):
         return Covariance(np.column_stack([self.loadings, size * scores]), self.specific)
 
 
-def estimate_covariance(daily: Floats, is_member: Mask) -> Covariance:
-    """From returns as [stock, day]. On a day without one, a stock moves with the market.
+def estimate_covariance(returns: Returns, is_member: Mask) -> Covariance:
+    """On a day without a return, a stock moves with the market.
 
     The components come from the members alone, so other holdings change no member's risk.
     """
-    is_known, weights = ~np.isnan(daily), day_weights(daily.shape[1], HALF_LIFE)
-    returns = zero_filled(daily) * np.sqrt(weights)
-    market = returns[is_member].sum(axis=0) / is_known[is_member].sum(axis=0, dtype=np.float32)
-    over_market = (returns - market) * is_known
+    daily, is_known = returns.daily, returns.is_known
+    market = daily[is_member].sum(axis=0) / is_known[is_member].sum(axis=0, dtype=np.float32)
+    weights = day_weights(len(market), HALF_LIFE)
+    over_market = (daily - market) * np.sqrt(weights)
+    over_market[~is_known] = 0
+    total = np.vecdot(over_market, over_market)
 
     members = over_market[is_member]
-    members /= np.linalg.norm(members, axis=1, keepdims=True).clip(min=QUIETEST)
+    members /= np.sqrt(total[is_member, None]).clip(min=QUIETEST)
     count = min(COMPONENTS, min(members.shape) // ROWS_PER_COMPONENT)
     largest = largest_eigenvectors(members.T @ members, count)
+    market *= np.sqrt(weights)
     components = np.linalg.qr(np.column_stack([market, largest]))[0]  # [day, component]
 
     explained = over_market @ components
-    unexplained = np.square(over_market - explained @ components.T).sum(axis=1, dtype=float)
+    unexplained = (total - np.vecdot(explained, explained)).clip(min=0).astype(float)
     known_share, prior = is_known @ weights, PRIOR_DAYS * weights[-1]
     usual = max(np.median(unexplained[is_member] / known_share[is_member]), QUIETEST**2)
     variance = (unexplained + prior * PRIOR_VARIANCE * usual) / (known_share + prior)
@@ -79,6 +82,6 @@ def largest_eigenvectors(gram: Floats, count: int) -> Floats:
     square, basis = gram @ gram.T, gram[:, -SEARCH_WIDTH:]  # NumPy halves the work for x @ x.T
     fourth_power = square @ square.T
     for _ in range(SEARCH_STEPS):
-        basis = np.linalg.qr(fourth_power @ basis)[0]
+        basis = np.linalg.qr(fourth_power @ (fourth_power @ basis))[0]
     vectors: Floats = basis @ np.linalg.eigh(basis.T @ gram @ basis)[1]
     return vectors[:, ::-1][:, :count].astype(np.float32)

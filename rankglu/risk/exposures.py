@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankglu.risk.returns import Returns, mean_of_known, zero_filled
+from rankglu.risk.returns import Returns
 from rankglu.scoring.statistics import spread
 from rankglu.system.arrays import Floats, Mask
 
@@ -14,11 +14,10 @@ WIDEST = 3.0  # standard deviations, so that one odd stock does not make a portf
 
 def styles_of(returns: Returns, is_member: Mask) -> Floats:
     """[stock, style]. A stock without the bars for a style counts as average."""
-    daily, amounts = returns
+    recent = returns.part(np.s_[:, -RECENT_DAYS:])
     with np.errstate(divide="ignore"):
-        size = np.log(mean_of_known(amounts[:, -RECENT_DAYS:]))
-        volatility = np.log(mean_of_known(daily[:, -RECENT_DAYS:] ** 2))
-    momentum = np.log((1 + zero_filled(daily[:, :-REVERSAL_DAYS])).prod(axis=1))
+        size, volatility = np.log(recent.mean_amount()), np.log(recent.mean_square())
+    momentum = np.log((1 + returns.daily[:, :-REVERSAL_DAYS]).prod(axis=1))
     return np.column_stack([_standardised(raw, is_member) for raw in (size, volatility, momentum)])
 
 

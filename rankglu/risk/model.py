@@ -1,7 +1,7 @@
 """The risk model of one evening: a covariance, a benchmark and exposures, from no later bar."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -10,12 +10,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rankglu.errors import DataError, InputError
+from rankglu.market.bars import Bars, Field
 from rankglu.market.exchange import INDICES
 from rankglu.market.market import Market
 from rankglu.risk.benchmark import ESTIMATE_ERROR, IndexWeights, estimated_weights, given_weights
 from rankglu.risk.covariance import Covariance, estimate_covariance
 from rankglu.risk.exposures import styles_of
-from rankglu.risk.returns import Returns, zero_filled
+from rankglu.risk.returns import DAYS_READ, FIELDS, Returns
 from rankglu.scoring.statistics import csnorm
 from rankglu.system.arrays import Floats, Mask
 from rankglu.system.cores import one_blas_thread
@@ -77,13 +78,18 @@ class RiskModel:
         return math.hypot(self.covariance.volatility(active), self.benchmark.error)
 
 
-def stocks_in_model(
-    market: Market, universe: str, named: Iterable[str], rows: range, weights: IndexWeights | None
-) -> list[str]:
-    """Those that are named, in their order, and then any other member or constituent."""
+def read_for_risk(
+    market: Market,
+    universe: str,
+    named: Iterable[str],
+    rows: range,
+    index_weights: IndexWeights | None,
+    fields: Collection[Field] = FIELDS,
+) -> Bars:
+    """From a year before `rows`: the named stocks in order, then other members and constituents."""
     members = market.membership(universe).during(market.calendar.days[rows.start : rows.stop])
-    others = sorted(set(members).union(*(weights or {}).values()))
-    return list(dict.fromkeys([*named, *others]))
+    others = set(members).union(*(index_weights or {}).values()).difference(names := [*named])
+    return market.bars([*names, *sorted(others)], range(rows.start - DAYS_READ, rows.stop), fields)
 
 
 class RiskData:
@@ -96,35 +102,36 @@ class RiskData:
         instruments: Iterable[str],
         rows: range,
         index_weights: IndexWeights | None = None,
-        returns: Returns | None = None,  # of `stocks_in_model`, if they are at hand
+        bars: Bars | None = None,  # from `read_for_risk`, if they are at hand
     ) -> None:
         self.universe, self.rows, self.index_weights = universe, rows, index_weights
-        self._calendar, membership = market.calendar, market.membership(universe)
-        days = market.calendar.days[rows.start : rows.stop]
-        names = stocks_in_model(market, universe, instruments, rows, index_weights)
-        self.place = {name: stock for stock, name in enumerate(names)}
-        self.is_member = membership.contains(names, days)
-        self.returns = returns or Returns.read(market, names, rows)
-        index = INDICES.get(universe.lower())
-        self._index = index and (index.instrument, Returns.read(market, [index.instrument], rows))
+        self._calendar, days = market.calendar, market.calendar.days[rows.start : rows.stop]
+        bars = bars or read_for_risk(market, universe, instruments, rows, index_weights)
+        self.place = {name: stock for stock, name in enumerate(bars.instruments)}
+        self.is_member = market.membership(universe).contains(bars.instruments, days)
+        self.returns = Returns.of(bars)
+        self._index = None
+        if index := INDICES.get(universe.lower()):
+            name = index.instrument
+            self._index = name, Returns.of(market.bars([name], bars.rows, FIELDS))
 
     @one_blas_thread()
     def model(self, column: int) -> RiskModel:
         """At the close of `rows[column]`. Raises TooFewBarsError."""
-        returns = self.returns.known_on(column)
-        is_known = ~np.isnan(returns.daily)
-        is_member = self.is_member[:, column] & is_known.any(axis=1)
-        has_returns = is_known[is_member].any(axis=0)
+        returns = self.returns.year_to(column)
+        is_member = self.is_member[:, column] & returns.is_known.any(axis=1)
+        has_returns = returns.is_known[is_member].any(axis=0)
         if (days := np.count_nonzero(has_returns)) < FEWEST_DAYS:
             raise TooFewBarsError(
                 f"Risk is estimated from at least {FEWEST_DAYS} days of returns, and on "
                 f"{self._calendar[self.rows[column]]} the members of {self.universe} have {days}. "
                 "Add earlier bars."
             )
+        with_data = returns if days == DAYS_READ else returns.part(np.s_[:, has_returns])
         return RiskModel(
             self.place,
             is_member,
-            estimate_covariance(returns.daily.compress(has_returns, axis=1), is_member),
+            estimate_covariance(with_data, is_member),
             self._benchmark(column, returns, is_member),
             styles_of(returns, is_member),
             scores=np.zeros(len(self.place)),
@@ -133,7 +140,7 @@ class RiskData:
     def returns_on(self, columns: range) -> Floats:
         """[stock, day], with dividends; 0 on a day without a sound bar."""
         period = self.returns.daily[:, -len(self.rows) :]
-        return zero_filled(period[:, columns.start : columns.stop]).astype(float)
+        return period[:, columns.start : columns.stop].astype(float)
 
     def returns_of_given_weights(self) -> Floats:
         """On each day, from the weights of the evening before; 0 on the first day."""
@@ -144,17 +151,16 @@ class RiskData:
         if self.index_weights:
             return self._given(column)
         if self._index:
-            name, index = self._index[0], self._index[1].known_on(column).daily[0]
-            if not np.isnan(index[-FEWEST_DAYS:]).any():
+            name, index = self._index[0], self._index[1].year_to(column).part(0)
+            if index.is_known[-FEWEST_DAYS:].all():
                 weights = np.zeros(len(self.place))
-                members = Returns(*(each[is_member] for each in returns))
-                weights[is_member] = estimated_weights(members, index)
+                weights[is_member] = estimated_weights(returns.part(is_member), index)
                 return Benchmark(name, weights, ESTIMATE_ERROR)
         return Benchmark(MEMBERS, is_member / is_member.sum())
 
     def _given(self, column: int) -> Benchmark:
         days = self._calendar.days[: self.rows[column] + 1]
-        daily = self.returns.known_on(column).daily
+        daily = self.returns.year_to(column).daily
         weights, dated = given_weights(self.index_weights or {}, self.place, daily, days)
         if (overlap := weights[self.is_member[:, column]].sum()) < LEAST_OVERLAP:
             raise InputError(

@@ -1,13 +1,11 @@
 """The daily returns and amounts that risk is estimated from."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rankglu.market.bars import Bars, Field
-from rankglu.market.market import Market
-from rankglu.system.arrays import Floats, carried_forward
+from rankglu.system.arrays import Floats, Mask, carried_forward
 
 FIELDS: tuple[Field, ...] = ("amount", "volume")
 DAYS_READ = 250  # up to and with the day whose risk is estimated
@@ -15,15 +13,11 @@ LARGEST_MOVE = 0.3  # the widest price limit. A first day's jump says little abo
 
 
 class Returns(NamedTuple):
-    """Both arrays are [stock, day], and NaN on a day without a sound bar."""
+    """Each array is [stock, day]. An unknown value is 0, so that sums and products pass over it."""
 
-    daily: Floats  # since the last bar; also NaN if that bar is flagged
+    daily: Floats  # since the last bar
+    is_known: Mask  # False without a sound bar, and after a flagged one
     amounts: Floats  # in yuan
-
-    @classmethod
-    def read(cls, market: Market, instruments: Sequence[str], rows: range) -> Self:
-        """With the days before `rows` that its first day needs."""
-        return cls.of(market.bars(instruments, range(rows.start - DAYS_READ, rows.stop), FIELDS))
 
     @classmethod
     def of(cls, bars: Bars) -> Self:
@@ -32,19 +26,30 @@ class Returns(NamedTuple):
         close[bars.flagged] = -1  # not NaN, or the next return would reach back past the bad bar
         before, close = carried_forward(close)[:, :-1], close[:, 1:]
         daily = (close / before - 1).clip(-LARGEST_MOVE, LARGEST_MOVE)
-        daily[(before < 0) | (close < 0)] = np.nan
-        return cls(daily, sound_amounts(bars)[:, 1:])
+        is_known = (before > 0) & (close > 0)
+        daily[~is_known] = 0
+        return cls(daily, is_known, sound_amounts(bars)[:, 1:])
 
-    def known_on(self, column: int) -> Returns:
-        """The days up to and with `rows[column]`, and none after it."""
-        return Returns(*(each[:, column : column + DAYS_READ] for each in self))
+    def part(self, cells: Any) -> Returns:
+        """`cells` is any index of NumPy's."""
+        return Returns(self.daily[cells], self.is_known[cells], self.amounts[cells])
+
+    def year_to(self, column: int) -> Returns:
+        """The days up to and with a period's column, and none after it."""
+        return self.part(np.s_[:, column : column + DAYS_READ])
+
+    def mean_amount(self) -> Floats:
+        return _per_day(self.amounts.sum(axis=1), self.amounts > 0)
+
+    def mean_square(self) -> Floats:
+        return _per_day(np.vecdot(self.daily, self.daily), self.is_known)
 
 
 def sound_amounts(bars: Bars) -> Floats:
-    """Volume times the close stands in where the data has no amount. NaN if neither is known."""
+    """Volume times the close stands in where the data has no amount. 0 if neither is known."""
     amounts = bars["volume"] * bars["close"]
     np.copyto(amounts, bars["amount"], where=bars["amount"] > 0)
-    amounts[~bars.traded | bars.flagged | (amounts <= 0)] = np.nan
+    amounts[~(bars.traded & ~bars.flagged & (amounts > 0))] = 0
     return amounts
 
 
@@ -55,15 +60,8 @@ def day_weights(days: int, half_life: float) -> Floats:
     return weights
 
 
-def mean_of_known(values: Floats) -> Floats:
-    """Of each row; NaN for a row without any value."""
-    counts = np.count_nonzero(~np.isnan(values), axis=1)
-    mean: Floats = zero_filled(values).sum(axis=1) / np.where(counts, counts, np.nan)
-    return mean
-
-
-def zero_filled(values: Floats) -> Floats:
-    """Several times faster than `np.nan_to_num`."""
-    filled = values.copy()
-    np.copyto(filled, 0, where=np.isnan(values))
-    return filled
+def _per_day(totals: Floats, is_counted: Mask) -> Floats:
+    """NaN for a stock with no day that counts."""
+    days = is_counted.sum(axis=1, dtype=np.int16)
+    means: Floats = totals / np.where(days, days, np.nan)
+    return means

@@ -83,7 +83,7 @@ def stock_exposures(
     """Those of a portfolio that holds this stock alone."""
     name, rows = canonical(instrument), market.calendar.rows(day, day)
     data = RiskData(market, universe, [name], rows)
-    if not (data.returns.daily[0] > -1).any():
+    if not data.returns.is_known[0].any():
         raise NotFoundError(f"The data has no bars of {name} in the year to {day}.")
     model = data.model(0)
     exposures = _exposures(model, model.array({name: 1}))

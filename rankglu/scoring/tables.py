@@ -12,9 +12,9 @@ import pyarrow.csv
 
 from rankglu.errors import InputError
 from rankglu.features.panel import Panel
-from rankglu.market.dates import EPOCH
 from rankglu.scoring.ranking import Ranking
 from rankglu.system.arrays import Floats
+from rankglu.system.arrow import table_of_rows
 from rankglu.system.files import staged
 
 if TYPE_CHECKING:
@@ -32,24 +32,8 @@ DAYS_AT_A_TIME = 250
 
 def score_table(ranking: Ranking) -> pa.Table:
     """With `linear` and `gated` columns too, if the ranking was explained."""
-    rows = ranking.scores
-    names = [row["instrument"].encode() for row in rows]
-    ends = np.cumsum([0, *map(len, names)], dtype=np.int32)
-    columns = {
-        "date": _column(pa.date32(), np.full(len(rows), (ranking.date - EPOCH).days, np.int32)),
-        "instrument": pa.StringArray.from_buffers(
-            len(rows), *map(pa.py_buffer, (ends, b"".join(names)))
-        ),
-    }
-    for name in [name for name in rows[0] if name not in columns]:
-        values = np.array([row[name] for row in rows], "i4" if name == "rank" else "f8")  # type: ignore[literal-required]
-        columns[name] = _column(pa.from_numpy_dtype(values.dtype), values)
-    return pa.Table.from_arrays([*columns.values()], [*columns])
-
-
-def _column(kind: pa.DataType, values: np.ndarray) -> pa.Array:
-    """`pa.array` imports pandas, which takes a quarter of a whole `rankglu rank`."""
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+    parts = [(name, pa.float64()) for name in ranking.scores[0] if name not in SCORES.names]
+    return table_of_rows(ranking.scores, pa.schema([*SCORES, *parts]), ranking.date)
 
 
 def described_table(ranking: Ranking) -> pa.Table:
@@ -70,7 +54,7 @@ def period_table(rankings: Iterable[Ranking]) -> pa.Table:
 
 
 def as_frame(table: pa.Table) -> pd.DataFrame:
-    frame: pd.DataFrame = table.to_pandas()
+    frame: pd.DataFrame = table.to_pandas(use_threads=False)
     frame.attrs = json.loads((table.schema.metadata or {}).get(b"ranking", b"{}"))
     # A limit that orders miss must be seen even by a caller who never reads `attrs`.
     for note in (frame.attrs.get("risk") or {}).get("unmet", []):
