@@ -19,7 +19,7 @@ from rankglu.errors import DataError, InputError, first_fault, quoted
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how they start; a broker's .xls is often text
 MISSING = ["", " ", "n/a", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "-", "--"]
 _BLANK = {text.lower() for text in MISSING} | {"nat", "<na>", "\\n", "—"}
-_ROW_OF_NUMBERS = re.compile(rb"(?m)^.*(\d[.,;\t]\d|\d{6}).*")
+_ROW_OF_NUMBERS = re.compile(rb"(?m)^.*?(\d[.,;\t]\d|\d{6}).*")
 _ORNAMENTS = re.compile(r"[\s'’¥￥$€£元]")  # noqa: RUF001
 _NUMBER = r"[+-]?(?:[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+|\d*)(?:[{1}]\d*)?(?:[eE][+-]?\d+)?"
 _SPELLED_WITH = {".": re.compile(_NUMBER.format(*",.")), ",": re.compile(_NUMBER.format(*".,"))}
@@ -89,9 +89,10 @@ def lines_of(content: bytes, encoding: str | None) -> list[str]:
 
 def table_encoding(content: bytes) -> str:
     """The headings tell it where they can, since brokers cut long names in mid-character."""
+    if content.isascii():
+        return "utf_8"
     headings = _ROW_OF_NUMBERS.sub(b"", content)
-    sample = content if headings.isascii() else headings
-    return "utf_8" if sample.isascii() else encoding_of(sample) or "gb18030"
+    return encoding_of(content if headings.isascii() else headings) or "gb18030"
 
 
 def plain_name(heading: str) -> str:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -88,10 +88,14 @@ def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]
 
 def split_rows(lines: Sequence[str], skipped: int, delimiter: str) -> Iterator[Row]:
     """Without empty rows, ruled lines and # comments; #N/A is a damaged cell, and no comment."""
-    form = csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect
-    for number, line in enumerate(lines[skipped:], start=skipped + 1):
-        # Line by line, so that a stray quote cannot swallow the rows after it.
-        row = next(csv.reader([line], form))
+    lines, form = (
+        lines[skipped:],
+        csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect,
+    )
+    rows: Iterable[list[str]] = csv.reader(lines, form)
+    if any('"' in line for line in lines):  # a stray quote must not swallow the rows after it
+        rows = (next(csv.reader([line], form)) for line in lines)
+    for number, row in enumerate(rows, start=skipped + 1):
         cells = [unquoted(c) if c.startswith(('="', "'", '"')) else c.strip() for c in row]
         if "".join(cells).strip("-=") and not _COMMENT.match(cells[0]):
             yield number, cells

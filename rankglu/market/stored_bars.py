@@ -2,12 +2,12 @@
 
 import json
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache
-from itertools import batched, islice
-from typing import NamedTuple, Protocol, Self, get_args
+from itertools import batched
+from typing import NamedTuple, Protocol, cast, get_args
 
 import numpy as np
 from cachetools import LRUCache
@@ -24,8 +24,9 @@ BLOCK_DAYS = 500  # a stock's usual fields over these days fill about one page o
 CELLS_AT_ONCE = 250_000  # stock-days in one step, so that its arrays stay in the processor's cache
 STOCKS_AT_ONCE = 250  # taken from the disk cache
 BLOCKS_IN_MEMORY = 2500  # those read last, about 40 MB; a year of CSI1000 fits
+MOST_GROUPS = 64  # in memory, since a read looks at each
 
-NameAndVersion = tuple[str, str]
+Entries = Mapping[str, Sequence[bytes]]  # for each stock, its summary and then blocks of its bars
 
 
 class BarImporter(Protocol):
@@ -58,23 +59,42 @@ def _parse_summary(packed: bytes) -> Summary:
     return Summary(*json.loads(packed))
 
 
-class StoredStock(NamedTuple):
-    name: str
-    summary: Summary
-    blocks: dict[int, Floats]  # by number: [field, day], without the last fields if they are empty
+class StoredGroup:
+    """Stocks that were loaded together. Each block is one array, so one step copies a field."""
 
-    @classmethod
-    def unpack(cls, name: str, numbers: range, summary: bytes, *blocks: bytes) -> Self:
-        arrays = (np.frombuffer(block, np.float32).reshape(-1, BLOCK_DAYS) for block in blocks)
-        return cls(name, _parse_summary(summary), dict(zip(numbers, arrays, strict=True)))
+    def __init__(self, entries: Entries, versions: Mapping[str, str], numbers: range) -> None:
+        self.versions = {name: versions[name] for name in entries}
+        self.place_of = {name: place for place, name in enumerate(entries)}
+        summaries, *blocks = zip(*entries.values(), strict=True)
+        self.summaries = dict(zip(entries, map(_parse_summary, summaries), strict=True))
+        self.blocks = dict(zip(numbers, map(_joined, blocks), strict=True))
+
+    def current(self, versions: Mapping[str, str], numbers: range) -> list[str]:
+        """Those of the stocks that it has in these versions, and with these blocks."""
+        shared = self.versions.keys() & versions.keys() if {*numbers} <= self.blocks.keys() else ()
+        return [name for name in shared if self.versions[name] == versions[name]]
+
+    def copy_to(self, bars: Bars, places: Integers, names: Sequence[str], numbers: range) -> None:
+        stocks = np.array([self.place_of[name] for name in names])
+        bars.listed[places] = [self.summaries[name].listed for name in names]
+        for number in numbers:
+            (joined, starts), first = self.blocks[number], number * BLOCK_DAYS
+            begin, end = max(bars.rows.start, first), min(bars.rows.stop, first + BLOCK_DAYS)
+            days = joined[:, begin - first : end - first]
+            columns = slice(begin - bars.rows.start, end - bars.rows.start)
+            for field, values in bars.values.items():
+                rows = starts[stocks] + FIELDS.index(field)
+                has_it = rows < starts[stocks + 1]
+                values[places[has_it], columns] = days[rows[has_it]]
+
+
+GroupAndNames = tuple[StoredGroup, list[str]]
 
 
 class StoredBars:
     def __init__(self, importer: BarImporter, store: DiskCache) -> None:
         self.importer, self.store = importer, store
-        self._in_memory = LRUCache[NameAndVersion, StoredStock](
-            BLOCKS_IN_MEMORY, getsizeof=lambda stock: len(stock.blocks)
-        )
+        self._in_memory = LRUCache[StoredGroup, StoredGroup](BLOCKS_IN_MEMORY, getsizeof=_room_for)
         self._lock = threading.Lock()
 
     def read(self, instruments: Sequence[str], rows: range, fields: Collection[Field]) -> Bars:
@@ -84,69 +104,68 @@ class StoredBars:
         start, stop = max(rows.start, 0), min(rows.stop, self.importer.days)
         blocks = range(start // BLOCK_DAYS, -(-stop // BLOCK_DAYS)) if start < stop else range(0)
         problems_of: dict[int, Sequence[str]] = {}
-        for stocks in filter(None, self._stocks([*place_of], blocks)):
-            places = np.array([place_of[stock.name] for stock in stocks])
-            bars.listed[places] = [stock.summary.listed for stock in stocks]
-            problems_of |= {place_of[s.name]: s.summary.problems for s in stocks}
-            for block in blocks:
-                first = block * BLOCK_DAYS
-                begin, end = max(start, first), min(stop, first + BLOCK_DAYS)
-                days = np.s_[:, begin - first : end - first]
-                parts = [stock.blocks[block][days] for stock in stocks]
-                _fill(bars, places, slice(begin - rows.start, end - rows.start), parts)
+        for group, own in self._groups([*place_of], blocks):
+            group.copy_to(bars, np.array([place_of[name] for name in own]), own, blocks)
+            problems_of |= {place_of[name]: group.summaries[name].problems for name in own}
         problems = _renumber(bars["flag"], problems_of)
         if len(place_of) < len(names):
             bars = bars.part(np.array([place_of[name] for name in names]))
         return replace(bars, instruments=tuple(instruments), problems=problems)
 
     def changes_of(self, instruments: Sequence[str]) -> dict[str, Changes]:
-        groups = self._stocks(instruments, range(0))
-        return {stock.name: stock.summary.changes for stocks in groups for stock in stocks}
+        groups = self._groups(instruments, range(0))
+        return {name: group.summaries[name].changes for group, own in groups for name in own}
 
     def quoted_as(self, name: str) -> str:
         """Shenzhen quotes the CSI indices as 399300, 399905 and so on."""
         is_absent = name not in self.importer.names and is_chinese_index(name)
         return f"SZ399{name[5:]}" if is_absent and name[5] in "389" else name
 
-    def _stocks(self, names: Sequence[str], blocks: range) -> Iterator[list[StoredStock]]:
-        """Some at a time: from memory, then from the disk cache, and then from the files."""
+    def _groups(self, names: Sequence[str], blocks: range) -> Iterator[GroupAndNames]:
+        """Each group with the stocks to take from it: first those in memory, then the others."""
         known = [name for name in names if name in self.importer.names]
-        versions = {name: self.importer.version_of(name) for name in known}
-        # A larger read would only push the others out.
-        fits_in_memory, missing = 0 < len(known) * len(blocks) <= BLOCKS_IN_MEMORY, []
-        for some in batched(versions.items(), STOCKS_AT_ONCE, strict=False):
-            found = self._from_memory(some, blocks) if fits_in_memory else {}
-            on_disk = self._from_disk([each for each in some if each[0] not in found], blocks)
-            if fits_in_memory:
+        missing = {name: self.importer.version_of(name) for name in known}
+        with self._lock:
+            found = [*self._from_memory(missing, blocks)]
+        yield from found
+        for group in self._load(missing, blocks, known):
+            if 0 < len(known) * len(blocks) <= BLOCKS_IN_MEMORY:  # more would push the others out
                 with self._lock:
-                    self._in_memory.update({(n, versions[n]): s for n, s in on_disk.items()})
-            missing += [name for name, _ in some if name not in found and name not in on_disk]
-            yield [*found.values(), *on_disk.values()]
+                    self._in_memory[group] = group
+            yield group, [*group.versions]
+
+    def _from_memory(self, missing: dict[str, str], blocks: range) -> Iterator[GroupAndNames]:
+        """Takes the stocks that it finds out of `missing`, which has each one's version."""
+        for group in [*self._in_memory]:
+            if own := group.current(missing, blocks):
+                for name in own:
+                    del missing[name]
+                yield self._in_memory[group], own  # which marks it as just used
+
+    def _load(
+        self, versions: Mapping[str, str], blocks: range, whole_read: Sequence[str]
+    ) -> Iterator[StoredGroup]:
+        """Some at a time: from the disk cache, and then from the files."""
+        missing = []
+        for some in batched(versions, STOCKS_AT_ONCE, strict=False):
+            keys = [(key, versions[name]) for name in some for key in _keys(name, blocks)]
+            stored = zip(
+                some, batched(self.store.get(keys), 1 + len(blocks), strict=True), strict=True
+            )
+            if entries := {name: own for name, own in stored if None not in own}:
+                yield StoredGroup(cast("Entries", entries), versions, blocks)
+            missing += [name for name in some if name not in entries]
         if missing:
             steps = list(in_groups(missing, lambda _: self.importer.days, CELLS_AT_ONCE))
-            with self.importer.unchanging(known):
+            with self.importer.unchanging(whole_read):
                 title = f"Importing {len(missing):,} stocks"
                 yield from in_threads(lambda s: self._import(s, versions, blocks), steps, title)
 
-    def _from_memory(self, keys: Sequence[NameAndVersion], blocks: range) -> dict[str, StoredStock]:
-        with self._lock:
-            found, numbers = filter(None, map(self._in_memory.get, keys)), set(blocks)
-            return {stock.name: stock for stock in found if numbers <= stock.blocks.keys()}
-
-    def _from_disk(self, wanted: list[NameAndVersion], blocks: range) -> dict[str, StoredStock]:
-        keys = [(key, version) for name, version in wanted for key in _keys(name, blocks)]
-        entries, stocks = iter(self.store.get(keys) if keys else ()), {}
-        for name, _ in wanted:
-            own = [entry for entry in islice(entries, 1 + len(blocks)) if entry is not None]
-            if len(own) == 1 + len(blocks):
-                stocks[name] = StoredStock.unpack(name, blocks, *own)
-        return stocks
-
     def _import(
-        self, names: Sequence[str], versions: dict[str, str], wanted: range
-    ) -> list[StoredStock]:
+        self, names: Sequence[str], versions: Mapping[str, str], wanted: range
+    ) -> StoredGroup:
         """Stores every block, and returns only the `wanted` ones."""
-        entries: dict[str, list[bytes]] = {}
+        entries: dict[str, Sequence[bytes]] = {}
         for bars in self.importer.import_bars(names):
             entries |= _packed(bars)
         self.store.put(
@@ -154,27 +173,27 @@ class StoredBars:
             for name, own in entries.items()
             for key, entry in zip(_keys(name, range(len(own) - 1)), own, strict=True)
         )
-        return [
-            StoredStock.unpack(name, wanted, summary, *blocks[wanted.start : wanted.stop])
-            for name, (summary, *blocks) in entries.items()
-        ]
+        part = {
+            name: [own[0], *own[1:][wanted.start : wanted.stop]] for name, own in entries.items()
+        }
+        return StoredGroup(part, versions, wanted)
 
 
-def _fill(bars: Bars, places: Integers, columns: slice, parts: Sequence[Floats]) -> None:
-    """Copies in each stock's part, which is [field, day] and may lack the last fields."""
-    joined, counts = np.concatenate(parts), np.fromiter(map(len, parts), int)
-    starts = counts.cumsum() - counts
-    for field, values in bars.values.items():
-        has_it = counts > (number := FIELDS.index(field))
-        values[places[has_it], columns] = joined[starts[has_it] + number]
+def _joined(blocks: Sequence[bytes]) -> tuple[Floats, Integers]:
+    """A row for each field that a stock has, and each stock's first row, and then the end."""
+    joined = np.frombuffer(b"".join(blocks), np.float32).reshape(-1, BLOCK_DAYS)
+    return joined, np.cumsum([0, *map(len, blocks)]) // (BLOCK_DAYS * joined.itemsize)
+
+
+def _room_for(group: StoredGroup) -> int:
+    return max(len(group.versions) * len(group.blocks), BLOCKS_IN_MEMORY // MOST_GROUPS)
 
 
 def _keys(name: str, blocks: range) -> list[str]:
     return [f"bars {name} {part}" for part in ("summary", *blocks)]
 
 
-def _packed(bars: Bars) -> dict[str, list[bytes]]:
-    """For each stock, its summary and then the blocks of its bars."""
+def _packed(bars: Bars) -> Entries:
     blocks = range(-(-len(bars.rows) // BLOCK_DAYS))
     shape = len(bars.instruments), len(blocks), len(FIELDS), BLOCK_DAYS
     packed = np.full(shape, np.nan, np.float32)

@@ -38,7 +38,7 @@ def table_of_rows(rows: Sequence[Mapping[str, Any]], schema: pa.Schema, day: dat
 def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
     is_text, validity = kind == pa.string(), None
     if None in values:
-        is_given = bytearray([value is not None for value in values])
+        is_given = np.array([value is not None for value in values], bool)
         validity = pa.py_buffer(np.packbits(is_given, bitorder="little"))
         values = [("" if is_text else 0) if value is None else value for value in values]
     if is_text:
