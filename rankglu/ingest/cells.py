@@ -15,6 +15,7 @@ from unicodedata import normalize
 from pydantic import ValidationError
 
 from rankglu.errors import DataError, InputError, first_fault, quoted
+from rankglu.market.instruments import unquoted
 
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how they start; a broker's .xls is often text
 MISSING = ["", " ", "n/a", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "-", "--"]
@@ -102,6 +103,13 @@ def plain_name(heading: str) -> str:
 
 def is_blank(text: str) -> bool:
     return text.strip().lower() in _BLANK
+
+
+def cell_text(value: object) -> str:
+    """NA and NAN are tickers, so only what is not text can be a missing value."""
+    if isinstance(value, str):
+        return unquoted(value) if value.lstrip().startswith(('="', "'", '"')) else value.strip()
+    return "" if is_blank(text := str(value)) else text
 
 
 def decimal_mark(texts: Iterable[str], delimiter: str) -> str:

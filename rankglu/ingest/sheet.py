@@ -2,16 +2,16 @@
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 from unicodedata import normalize
 
 from rankglu.errors import DataError, InputError, RankGLUError, quoted
-from rankglu.ingest.cells import is_blank, plain_name, reading
+from rankglu.ingest.cells import cell_text, is_blank, plain_name, reading
 from rankglu.market.dates import stored_days
-from rankglu.market.instruments import INSTRUMENT_PATTERN, canonical, unquoted, with_leading_zeros
+from rankglu.market.instruments import INSTRUMENT_PATTERN, canonical, with_leading_zeros
 
 DELIMITERS = ",;\t|"
 _COMMENT = re.compile("#(?![A-Z/]{3})")
@@ -29,10 +29,13 @@ class Sheet:
     rows: list[Row]
     delimiter: str | None = None  # None if it is not from a file
 
+    @cached_property
+    def _headings(self) -> list[str]:
+        return [_SUFFIX.sub("", plain_name(normalize("NFKC", h[:60]))) for h in self.header]
+
     def places(self, names: Collection[str]) -> list[int]:
         """Of all the columns that have one of these names."""
-        headings = [_SUFFIX.sub("", plain_name(normalize("NFKC", h[:60]))) for h in self.header]
-        return [at for name in names for at, own in enumerate(headings) if own == name]
+        return [at for name in names for at, own in enumerate(self._headings) if own == name]
 
     def place(self, names: Collection[str], wanted: str = "that column") -> int:
         if not (found := self.places(names)):
@@ -88,15 +91,12 @@ def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]
 
 def split_rows(lines: Sequence[str], skipped: int, delimiter: str) -> Iterator[Row]:
     """Without empty rows, ruled lines and # comments; #N/A is a damaged cell, and no comment."""
-    lines, form = (
-        lines[skipped:],
-        csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect,
-    )
-    rows: Iterable[list[str]] = csv.reader(lines, form)
-    if any('"' in line for line in lines):  # a stray quote must not swallow the rows after it
-        rows = (next(csv.reader([line], form)) for line in lines)
-    for number, row in enumerate(rows, start=skipped + 1):
-        cells = [unquoted(c) if c.startswith(('="', "'", '"')) else c.strip() for c in row]
+    for number, line in enumerate(lines[skipped:], start=skipped + 1):
+        if '"' in line or "'" in line:  # read alone, or a stray quote would swallow the next rows
+            row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            cells = [*map(cell_text, row)]
+        else:
+            cells = [*map(str.strip, line.split(None if delimiter == " " else delimiter))]
         if "".join(cells).strip("-=") and not _COMMENT.match(cells[0]):
             yield number, cells
 

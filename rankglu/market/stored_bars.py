@@ -72,7 +72,7 @@ class StoredGroup:
     def current(self, versions: Mapping[str, str], numbers: range) -> list[str]:
         """Those of the stocks that it has in these versions, and with these blocks."""
         shared = self.versions.keys() & versions.keys() if {*numbers} <= self.blocks.keys() else ()
-        return [name for name in shared if self.versions[name] == versions[name]]
+        return sorted(name for name in shared if self.versions[name] == versions[name])
 
     def copy_to(self, bars: Bars, places: Integers, names: Sequence[str], numbers: range) -> None:
         stocks = np.array([self.place_of[name] for name in names])

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from rankglu.errors import InputError, TooLargeError
 from rankglu.ingest.cells import (
+    cell_text,
     decimal_mark,
-    is_blank,
     known_encoding,
     lines_of,
     opened,
@@ -19,7 +19,6 @@ from rankglu.ingest.cells import (
     table_encoding,
 )
 from rankglu.ingest.sheet import Row, Sheet, possible_headers, split_rows
-from rankglu.market.instruments import unquoted
 from rankglu.portfolio.columns import CODE
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_LINE, LARGEST_FILE = 20_000, 200, 5000, 4 << 20
@@ -89,13 +88,6 @@ def decimal_mark_of(table: Sheet) -> str:
         if table.delimiter == ";":
             raise table.refusal(error) from None
         return "."
-
-
-def cell_text(value: object) -> str:
-    """NA and NAN are tickers, so only what is not text can be a missing value."""
-    if isinstance(value, str):
-        return unquoted(value) if value.lstrip().startswith(('="', "'", '"')) else value.strip()
-    return "" if is_blank(text := str(value)) else text
 
 
 def _require_few(rows: int, columns: int, source: str, kind: TableKind) -> None:

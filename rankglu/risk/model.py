@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -128,13 +129,14 @@ class RiskData:
                 "Add earlier bars."
             )
         with_data = returns if days == DAYS_READ else returns.part(np.s_[:, has_returns])
+        with ThreadPoolExecutor(1) as pool:
+            covariance = pool.submit(estimate_covariance, with_data, is_member)
+            benchmark, styles = (
+                self._benchmark(column, returns, is_member),
+                styles_of(returns, is_member),
+            )
         return RiskModel(
-            self.place,
-            is_member,
-            estimate_covariance(with_data, is_member),
-            self._benchmark(column, returns, is_member),
-            styles_of(returns, is_member),
-            scores=np.zeros(len(self.place)),
+            self.place, is_member, covariance.result(), benchmark, styles, np.zeros(len(self.place))
         )
 
     def returns_on(self, columns: range) -> Floats:
