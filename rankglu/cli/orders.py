@@ -167,15 +167,18 @@ def _show_table(listed: OrderList) -> None:
         return "-" if value is None else format(value, form)
 
     width = max(len(name) for name in ["instrument", *(o["instrument"] for o in listed.orders)])
-    print(f"Orders from the close of {listed.date}")
     figures = f"{'shares':>9}  {'price':>8}  {'limit':>8}  {'weight':>7}"
-    print(f"{'instrument':<{width}}  side  {figures}  reason")
+    lines = [
+        f"Orders from the close of {listed.date}",
+        f"{'instrument':<{width}}  side  {figures}  reason",
+    ]
     for order in listed.orders:
         shares, weight = cell(order["shares"], "d"), cell(order["weight"], ".2%")
         price, limit = cell(order["price"], ".2f"), cell(order["limit_price"], ".2f")
         figures = f"{shares:>9}  {price:>8}  {limit:>8}  {weight:>7}"
         reason = order["reason"] + (f" ({order['name']})" if order["name"] else "")
-        show(f"{order['instrument']:<{width}}  {order['side']:<4}  {figures}  {reason}")
+        lines.append(f"{order['instrument']:<{width}}  {order['side']:<4}  {figures}  {reason}")
+    show("\n".join(lines))
 
 
 def show(text: str) -> None:

@@ -85,7 +85,7 @@ def lines_of(content: bytes, encoding: str | None) -> list[str]:
     if content.startswith(WORKBOOKS):
         raise ValueError("it is a workbook or an archive. Save it as CSV")
     text = content.decode(encoding or table_encoding(content), "replace").removeprefix("\ufeff")
-    return re.split(r"\r\n?|\n", text)
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def table_encoding(content: bytes) -> str:

@@ -38,12 +38,12 @@ def canonical(name: str) -> str:
     A code without an exchange is never a Shanghai index: `000001` is `SZ000001`.
     """
     name = unquoted(name)
-    if match := _CHINESE.fullmatch(name):
-        code = match[2] or match[3]
-        return _ONLY_ON.get(code[:2], _EXCHANGES[(match[1] or match[4]).upper()]) + code
     if len(name) == 6 and name.isascii() and name.isdigit():
         is_beijing, is_shanghai = name.startswith(_BEIJING), name.startswith(_SHANGHAI)
         return ("BJ" if is_beijing else "SH" if is_shanghai else "SZ") + name
+    if match := _CHINESE.fullmatch(name):
+        code = match[2] or match[3]
+        return _ONLY_ON.get(code[:2], _EXCHANGES[(match[1] or match[4]).upper()]) + code
     return name
 
 

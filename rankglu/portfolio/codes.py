@@ -55,9 +55,7 @@ def stock_code(
     said.update([kind for cell in kinds if (kind := market_of(cell[:40])) in ("HK", OTHER)])
     if digits := _DIGITS.fullmatch(code):
         code = digits[1]
-        # Shanghai's account holds no Shenzhen stock, but it does hold Hong Kong's.
-        is_connect = not said - {"", "SH"} and any(map(_SHANGHAI_ACCOUNT.fullmatch, accounts))
-        if "HK" in said or (len(code) == 5 and code[0] == "0") or (len(code) < 5 and is_connect):
+        if "HK" in said or (len(code) < 6 and _looks_like_hong_kong(code, said, accounts)):
             return f"HK{code:0>5}"
     if _DAMAGED.fullmatch(code) and not said & {OTHER, None}:
         raise ValueError(f"the code {quoted(code)} is damaged. Correct it")
@@ -70,6 +68,13 @@ def stock_code(
     except InputError as error:
         raise ValueError(str(error)) from None
     return code
+
+
+def _looks_like_hong_kong(digits: str, said: set[str | None], accounts: Sequence[str]) -> bool:
+    if len(digits) == 5:
+        return digits[0] == "0"
+    # Shanghai's account holds no Shenzhen stock, but it does hold Hong Kong's.
+    return not said - {"", "SH"} and any(map(_SHANGHAI_ACCOUNT.fullmatch, accounts))
 
 
 def is_left_alone(code: str) -> bool:
