@@ -91,12 +91,13 @@ def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]
 
 def split_rows(lines: Sequence[str], skipped: int, delimiter: str) -> Iterator[Row]:
     """Without empty rows, ruled lines and # comments; #N/A is a damaged cell, and no comment."""
+    form = csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect
     for number, line in enumerate(lines[skipped:], start=skipped + 1):
-        if '"' in line or "'" in line:  # read alone, or a stray quote would swallow the next rows
-            row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            cells = [*map(cell_text, row)]
-        else:
-            cells = [*map(str.strip, line.split(None if delimiter == " " else delimiter))]
+        if delimiter == " " or '"' in line or "'" in line:
+            # Line by line, so that a stray quote cannot swallow the rows after it.
+            cells = [*map(cell_text, next(csv.reader([line], form)))]
+        else:  # the same, in less than half of the time
+            cells = [*map(str.strip, line.split(delimiter))]
         if "".join(cells).strip("-=") and not _COMMENT.match(cells[0]):
             yield number, cells
 

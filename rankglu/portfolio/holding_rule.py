@@ -6,7 +6,7 @@ then stands, calls for nothing; and it stops short of the caps, so that its own 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from rankglu.portfolio.book import Book
@@ -32,6 +32,7 @@ class HoldingRule(Book):
         self.frozen = [name for name in selection.frozen if name in self.shares]
         # Skipped for bad data, and not suspended: the last close of these may be the bad bar.
         self.doubtful = [name for name in self.frozen if name not in self.closes.halted]
+        self.uncapped_from = 0.0  # the account's value from which the caps trim no holding
 
     @property
     def equal_share(self) -> float:
@@ -86,13 +87,17 @@ class HoldingRule(Book):
         Better ranks have the first claim on the places, and on an industry's room.
         """
         selection, rules = self.selection, self.rules
-        places, taken = selection.stocks - len(self.frozen), self._by_industry(self.frozen)
+        places, taken = selection.stocks - len(self.frozen), defaultdict[str | None, float](float)
+        for name in self.frozen:
+            taken[rules.industries.get(name)] += self.worth(name)
         for name in filter(self.shares.__contains__, self.staying):
             kept, industry = self.shares[name], rules.industries.get(name)
             if places <= 0:
                 yield name, 0, selection.why_surplus(name)
                 continue
-            if (worth := self.worth(name)) > self._room(capped_at, taken[industry]):
+            needed = self._value_for(worth := self.worth(name), taken[industry])
+            self.uncapped_from = max(self.uncapped_from, needed)
+            if worth > self._room(capped_at, taken[industry]):
                 target = self._room(UNDER_CAP * capped_at, taken[industry])
                 kind = "stock" if worth > (rules.stock_cap or math.inf) * capped_at else "industry"
                 kept -= self.sale_to(name, target)
@@ -140,8 +145,7 @@ class HoldingRule(Book):
             return
         full = self._full()
         if self.has_caps:
-            industry = self.rules.industries.get(name)
-            peers = self._by_industry(self.shares)[industry] - self.worth(name) if industry else 0
+            peers = self._peers_worth(name) if self.rules.industry_cap else 0
             size = min(size, self._room(UNDER_CAP * self.least_value, peers))
         self.buy_to(name, size, reason, smallest * full)
         if name not in self.shares and self.lot_worth(name) > full:
@@ -161,11 +165,15 @@ class HoldingRule(Book):
             industry_cap * value - peers if industry_cap else math.inf,
         )
 
-    def _by_industry(self, names: Iterable[str]) -> dict[str | None, float]:
-        worth: dict[str | None, float] = defaultdict(float)
-        for name in names:
-            worth[self.rules.industries.get(name)] += self.worth(name)
-        return worth
+    def _value_for(self, worth: float, peers: float) -> float:
+        """The inverse of `_room`: the least value at which the caps allow this worth."""
+        stock_cap, industry_cap = self.rules.stock_cap, self.rules.industry_cap
+        return max(worth / (stock_cap or math.inf), (worth + peers) / (industry_cap or math.inf))
+
+    def _peers_worth(self, name: str) -> float:
+        """Of the other holdings in the stock's industry."""
+        industry = (industry_of := self.rules.industries.get)(name)
+        return sum(self.worth(n) for n in self.shares if industry_of(n) == industry and n != name)
 
 
 def hold(selection: Selection, held: Mapping[str, int], cash: float, rules: Rules) -> Book:
@@ -178,3 +186,5 @@ def hold(selection: Selection, held: Mapping[str, int], cash: float, rules: Rule
         if not book.has_caps or book.value >= capped_at or capped_at <= 0:
             return book
         capped_at = book.value * (1 + UNDER_CAP) / 2
+        if capped_at > book.uncapped_from:  # the orders would be the same again
+            return book
