@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from functools import partial
-from itertools import cycle, islice
+from itertools import chain, cycle
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,14 @@ from rankglu.market.stored_bars import BLOCK_DAYS
 from rankglu.portfolio.rules import Account
 from tests.support.processes import Service, succeeds
 
-ACCOUNTS = (("csi300", 20, False), ("csi800", 1, False), ("csi800", 1, True))
+EXPORT = {
+    "证券名称": "某某股份",
+    "股票余额": 5000,
+    "可用余额": 5000,
+    "冻结数量": 0,
+    "成本价": 10.123,
+}
+EXPORT |= {"市价": 11.2, "盈亏": 5385.0, "市值": 56000.0, "股东帐户": "0000000000"}
 Call = Callable[[str, date], object]  # of a universe and a day
 EVE, LIMIT = DAY - timedelta(days=1), 0.05
 RISK_ALONE = """
@@ -53,11 +60,11 @@ print(pipeline.market.read(timed))
 def orders(bench: Bench) -> Iterator[Row]:
     """Whole processes, with the result printed and with it saved."""
     where = {"data": bench.qlib, "device": bench.device, "settle_seconds": 0, "date": DAY}
-    for universe, subject, account in _accounts(bench):
+    for universe, subject, account in chain(_accounts(bench), _harder_accounts(bench)):
         for how, out in (("printed", {}), ("as CSV", {"out": bench.scratch / "out.csv"})):
             command = partial(succeeds, **where, **out, universe=universe)
             commands = {"orders": partial(command, "orders", **account)}
-            taken = medians(commands | {"rank": partial(command, "rank")}, 30, 2)
+            taken = medians(commands | {"rank": partial(command, "rank")}, 40, 1)
             work = f"`rankglu orders`, {subject}, {how}"
             yield relative(work, taken["orders"], "`rankglu rank`", taken["rank"])
 
@@ -66,7 +73,7 @@ def added_by_orders(bench: Bench) -> Iterator[Row]:
     """In Python, and over HTTP with JSON both ways, from each kind of folder."""
     for kind, data in (("Qlib", bench.qlib), ("Parquet", bench.tables)):
         where = {"data": data, "device": bench.device, "settle_seconds": 0}
-        for universe, subject, account in islice(_accounts(bench), 2):
+        for universe, subject, account in _accounts(bench):
             ranker = Ranker(**where)
             work = f"`Ranker`, {subject}, {kind}"
             yield from _added(bench, work, universe, account, partial(_in_python, ranker))
@@ -91,30 +98,41 @@ def _members(bench: Bench, universe: str) -> tuple[str, ...]:
 
 def _accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
     """A usual account holds a twentieth of the members. A large one has them all."""
-    for universe, every, has_caps in ACCOUNTS:
+    for universe, every in (("csi300", 20), ("csi800", 1)):
         held = pd.DataFrame({"instrument": _members(bench, universe)[::every], "shares": 5000})
-        account = {"holdings": _saved(bench, held), "cash": 1e6}
-        if has_caps:
-            names = sorted(set(bench.market.membership(universe).instruments))
-            everyone = pd.DataFrame({"instrument": names, "industry": np.arange(len(names)) % 30})
-            account |= {
-                "industries": _saved(bench, everyone),
-                "industry_cap": 0.1,
-                "stock_cap": 0.03,
-            }
-        yield universe, f"{universe}, {len(held)} holdings{', both caps' * has_caps}", account
+        subject, account = f"{universe}, {len(held)} holdings", {"cash": 1e6}
+        yield universe, subject, account | {"holdings": _saved(bench, held)}
+
+
+def _harder_accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
+    """The same accounts as a broker exports them, and the large one with both caps."""
+    for universe, subject, account in _accounts(bench):
+        names = pd.read_csv(account["holdings"])["instrument"]
+        markets = names.str[:2].map({"SH": "上海A股", "SZ": "深圳A股"})
+        export = pd.DataFrame({"证券代码": names.str[2:], **EXPORT, "交易市场": markets})
+        export.to_csv(path := bench.scratch / "export.xls", sep="\t", index=False, encoding="gbk")
+        yield universe, f"{subject}, a broker's export", account | {"holdings": path}
+    names = sorted(set(bench.market.membership(universe).instruments))
+    everyone = pd.DataFrame({"instrument": names, "industry": np.arange(len(names)) % 30})
+    caps = {"industries": _saved(bench, everyone), "industry_cap": 0.1, "stock_cap": 0.03}
+    yield universe, f"{subject}, both caps", account | caps
 
 
 def _added(
     bench: Bench, subject: str, universe: str, account: dict, ask: Callable[[dict | None], Call]
 ) -> Iterator[Row]:
     """A day's first orders read its prices and estimate its risk. Later ones find those kept."""
-    days, long_ago = bench.days_back(), islice(bench.days_back(), 2 * BLOCK_DAYS, None)
-    # Orders of long ago push the members' recent bars out of memory. Only the ranking is timed.
-    forget = ask({"holdings": dict.fromkeys(_members(bench, universe), 100), "cash": 0})
-    steps = cycle([on_next_day(forget, universe, long_ago), on_next_day(ask(None), universe, days)])
+    days, rank = bench.days_back(), ask(None)
+    eras = [iter(bench.market.calendar.days[n * BLOCK_DAYS :].tolist()) for n in (2, 5)]
+
+    def forget() -> None:
+        """Each of these reads two blocks of 800 stocks, which pushes all others out of memory."""
+        for era in eras:
+            rank("csi800", next(era))
+
+    steps = cycle([forget, on_next_day(rank, universe, days)])  # only the second is timed
     contestants = {("uncached", "rank"): lambda: next(steps)()}
-    for name, call in {"rank": ask(None), "orders": ask(account)}.items():
+    for name, call in {"rank": rank, "orders": ask(account)}.items():
         contestants["first", name] = on_next_day(call, universe, days)
         contestants["later", name] = partial(call, universe, DAY)
     taken = medians(contestants, 40, 1)
