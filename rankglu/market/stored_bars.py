@@ -22,7 +22,7 @@ from rankglu.system.store import DiskCache
 FIELDS: tuple[Field, ...] = get_args(Field)
 BLOCK_DAYS = 500  # a stock's usual fields over these days fill about one page of the disk cache
 CELLS_AT_ONCE = 250_000  # stock-days in one step, so that its arrays stay in the processor's cache
-STOCKS_AT_ONCE = 250  # taken from the disk cache
+ENTRIES_AT_ONCE = 600  # taken from the disk cache
 BLOCKS_IN_MEMORY = 2500  # those read last, about 40 MB; a year of CSI1000 fits
 MOST_GROUPS = 64  # in memory, since a read looks at each
 
@@ -146,12 +146,10 @@ class StoredBars:
         self, versions: Mapping[str, str], blocks: range, whole_read: Sequence[str]
     ) -> Iterator[StoredGroup]:
         """Some at a time: from the disk cache, and then from the files."""
-        missing = []
-        for some in batched(versions, STOCKS_AT_ONCE, strict=False):
+        missing, per_stock = [], 1 + len(blocks)
+        for some in in_groups(versions, lambda _: per_stock, ENTRIES_AT_ONCE):
             keys = [(key, versions[name]) for name in some for key in _keys(name, blocks)]
-            stored = zip(
-                some, batched(self.store.get(keys), 1 + len(blocks), strict=True), strict=True
-            )
+            stored = zip(some, batched(self.store.get(keys), per_stock, strict=True), strict=True)
             if entries := {name: own for name, own in stored if None not in own}:
                 yield StoredGroup(cast("Entries", entries), versions, blocks)
             missing += [name for name in some if name not in entries]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from pydantic import Field, with_config
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from rankglu.errors import DataError, TooLargeError
@@ -34,7 +34,6 @@ Weights = Mapping[str, float]
 PRICED = 0.9  # the share of the stocks that need a traded price, for shares to be counted
 
 
-@with_config(allow_inf_nan=False)  # mypy checks the keys, which pydantic would do slowly
 class Order(TypedDict):
     """`shares` are those to trade, or those held; `price` is the last close as traded."""
 

@@ -129,15 +129,11 @@ class RiskData:
                 "Add earlier bars."
             )
         with_data = returns if days == DAYS_READ else returns.part(np.s_[:, has_returns])
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1) as pool:  # BLAS has one thread, so this uses a second core
             covariance = pool.submit(estimate_covariance, with_data, is_member)
-            benchmark, styles = (
-                self._benchmark(column, returns, is_member),
-                styles_of(returns, is_member),
-            )
-        return RiskModel(
-            self.place, is_member, covariance.result(), benchmark, styles, np.zeros(len(self.place))
-        )
+            benchmark = self._benchmark(column, returns, is_member)
+            styles, no_scores = styles_of(returns, is_member), np.zeros(len(self.place))
+        return RiskModel(self.place, is_member, covariance.result(), benchmark, styles, no_scores)
 
     def returns_on(self, columns: range) -> Floats:
         """[stock, day], with dividends; 0 on a day without a sound bar."""

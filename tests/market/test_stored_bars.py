@@ -45,7 +45,7 @@ class Files:
 
 @pytest.mark.parametrize("seed", range(5))
 def test_any_read_gives_the_files_as_they_are_now_and_imports_each_version_once(seed, monkeypatch):
-    for name, small in {"BLOCK_DAYS": 10, "STOCKS_AT_ONCE": 5, "BLOCKS_IN_MEMORY": 40}.items():
+    for name, small in {"BLOCK_DAYS": 10, "ENTRIES_AT_ONCE": 12, "BLOCKS_IN_MEMORY": 40}.items():
         monkeypatch.setattr(stored_bars, name, small)
     files = Files(random := np.random.default_rng(seed))
     stored = StoredBars(files, DiskCache("test", str(seed), ""))
