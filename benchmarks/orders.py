@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from functools import partial
-from itertools import chain, cycle
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.bench import DAY, Bench, on_next_day
-from benchmarks.timing import Row, medians, relative
+from benchmarks.timing import Row, in_turns, medians, relative, with_interval
 from rankglu import Ranker
 from rankglu.market.stored_bars import BLOCK_DAYS
 from rankglu.portfolio.rules import Account
@@ -28,6 +28,7 @@ EXPORT = {
 }
 EXPORT |= {"市价": 11.2, "盈亏": 5385.0, "市值": 56000.0, "股东帐户": "0000000000"}
 Call = Callable[[str, date], object]  # of a universe and a day
+ROUNDS = 90  # of whole processes, whose times vary by more than orders add
 EVE, LIMIT = DAY - timedelta(days=1), 0.05
 RISK_ALONE = """
 import datetime, os, sys, time
@@ -60,13 +61,16 @@ print(pipeline.market.read(timed))
 def orders(bench: Bench) -> Iterator[Row]:
     """Whole processes, with the result printed and with it saved."""
     where = {"data": bench.qlib, "device": bench.device, "settle_seconds": 0, "date": DAY}
-    for universe, subject, account in chain(_accounts(bench), _harder_accounts(bench)):
+    for universe, subject, account in _accounts(bench):
+        forms = _forms(bench, universe, account)
         for how, out in (("printed", {}), ("as CSV", {"out": bench.scratch / "out.csv"})):
             command = partial(succeeds, **where, **out, universe=universe)
-            commands = {"orders": partial(command, "orders", **account)}
-            taken = medians(commands | {"rank": partial(command, "rank")}, 40, 1)
-            work = f"`rankglu orders`, {subject}, {how}"
-            yield relative(work, taken["orders"], "`rankglu rank`", taken["rank"])
+            commands = {form: partial(command, "orders", **own) for form, own in forms.items()}
+            command("rank")  # which may have to import the bars
+            taken = in_turns(commands | {"rank": partial(command, "rank")}, ROUNDS)
+            for form in forms:
+                work = f"`rankglu orders`, {subject}, {form}, {how}"
+                yield with_interval(work, taken[form], "`rankglu rank`", taken["rank"])
 
 
 def added_by_orders(bench: Bench) -> Iterator[Row]:
@@ -104,18 +108,16 @@ def _accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
         yield universe, subject, account | {"holdings": _saved(bench, held)}
 
 
-def _harder_accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
-    """The same accounts as a broker exports them, and the large one with both caps."""
-    for universe, subject, account in _accounts(bench):
-        names = pd.read_csv(account["holdings"])["instrument"]
-        markets = names.str[:2].map({"SH": "上海A股", "SZ": "深圳A股"})
-        export = pd.DataFrame({"证券代码": names.str[2:], **EXPORT, "交易市场": markets})
-        export.to_csv(path := bench.scratch / "export.xls", sep="\t", index=False, encoding="gbk")
-        yield universe, f"{subject}, a broker's export", account | {"holdings": path}
+def _forms(bench: Bench, universe: str, account: dict) -> dict[str, dict]:
+    """The account from two columns, from a broker's export in GBK, and with both caps."""
+    held = pd.read_csv(account["holdings"])["instrument"]
+    markets = held.str[:2].map({"SH": "上海A股", "SZ": "深圳A股"})
+    export = pd.DataFrame({"证券代码": held.str[2:], **EXPORT, "交易市场": markets})
+    export.to_csv(path := bench.scratch / "export.xls", sep="\t", index=False, encoding="gbk")
     names = sorted(set(bench.market.membership(universe).instruments))
     everyone = pd.DataFrame({"instrument": names, "industry": np.arange(len(names)) % 30})
     caps = {"industries": _saved(bench, everyone), "industry_cap": 0.1, "stock_cap": 0.03}
-    yield universe, f"{subject}, both caps", account | caps
+    return {"plain": account, "exported": account | {"holdings": path}, "capped": account | caps}
 
 
 def _added(

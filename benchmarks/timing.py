@@ -1,5 +1,6 @@
 """Timing contestants side by side, and the rows that result."""
 
+import random
 import re
 import statistics
 import time
@@ -31,6 +32,15 @@ def medians(contestants: Mapping[str, Work], rounds: int, each: int) -> dict[str
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
+def in_turns(contestants: Mapping[str, Work], rounds: int) -> dict[str, list[float]]:
+    """Every round's times, for work that needs no warming up. Each round has its own order."""
+    times: dict[str, list[float]] = {name: [] for name in contestants}
+    for number in range(rounds):
+        for name in random.Random(number).sample([*times], len(times)):
+            times[name].append(seconds(contestants[name]))
+    return times
+
+
 def duration(taken: float) -> str:
     return f"{taken * 1e3:.1f} ms" if taken < 1 else f"{taken:.2f} s"
 
@@ -56,6 +66,15 @@ def faster(work: str, ours: float, peer_name: str, peer: float) -> Row:
 def relative(work: str, ours: float, base_name: str, base: float) -> Row:
     peer = f"{base_name}, {duration(base)}"
     return Row(work, duration(ours), peer, f"{ours / base:.2f} of its time")
+
+
+def with_interval(work: str, ours: list[float], base_name: str, base: list[float]) -> Row:
+    """The ratio of the means, and its 95% interval, for one that is too near 1 to show in noise."""
+    mean, of_base = statistics.fmean(ours), statistics.fmean(base)
+    misses = [own - mean / of_base * other for own, other in zip(ours, base, strict=True)]
+    within = 1.96 * statistics.stdev(misses) / len(misses) ** 0.5 / of_base
+    ratio = f"{mean / of_base:.3f} ± {within:.3f} of its time"
+    return Row(work, duration(mean), f"{base_name}, {duration(of_base)}", ratio)
 
 
 def stages(what: str, service: Service, call: Work, count: int = 10) -> Row:
