@@ -19,15 +19,17 @@ from rankglu.market.stored_bars import BLOCK_DAYS
 from rankglu.portfolio.rules import Account
 from tests.support.processes import Service, succeeds
 
-EXPORT = {
+EXPORT = {  # a broker's other columns
     "证券名称": "某某股份",
     "股票余额": 5000,
     "可用余额": 5000,
     "冻结数量": 0,
     "成本价": 10.123,
+    "市价": 11.2,
+    "盈亏": 5385.0,
+    "市值": 56000.0,
+    "股东帐户": "0000000000",
 }
-EXPORT |= {"市价": 11.2, "盈亏": 5385.0, "市值": 56000.0, "股东帐户": "0000000000"}
-Call = Callable[[str, date], object]  # of a universe and a day
 ROUNDS = 90  # of whole processes, whose times vary by more than orders add
 EVE, LIMIT = DAY - timedelta(days=1), 0.05
 RISK_ALONE = """
@@ -79,31 +81,27 @@ def added_by_orders(bench: Bench) -> Iterator[Row]:
         where = {"data": data, "device": bench.device, "settle_seconds": 0}
         for universe, subject, account in _accounts(bench):
             ranker = Ranker(**where)
-            work = f"`Ranker`, {subject}, {kind}"
-            yield from _added(bench, work, universe, account, partial(_in_python, ranker))
+            calls = {"rank": ranker.rank, "orders": partial(ranker.orders, **account)}
+            yield from _added(bench, f"`Ranker`, {subject}, {kind}", universe, calls)
+            body = Account.of(**account).model_dump_json(exclude_unset=True).encode()
             with Service(bench.scratch, **where) as service:
-                work = f"HTTP, {subject}, {kind}"
-                yield from _added(bench, work, universe, account, partial(_over_http, service))
+                calls = {
+                    "rank": partial(_post, service, "/v1/rank", None),
+                    "orders": partial(_post, service, "/v1/orders", body),
+                }
+                yield from _added(bench, f"HTTP, {subject}, {kind}", universe, calls)
 
 
-def _in_python(ranker: Ranker, account: dict | None) -> Call:
-    return partial(ranker.orders, **account) if account else ranker.rank
-
-
-def _over_http(service: Service, account: dict | None) -> Call:
-    body = account and Account.of(**account).model_dump_json(exclude_unset=True)
-    post = partial(service.http.post, "/v1/orders" if account else "/v1/rank", content=body)
-    return lambda name, day: post(params={"universe": name, "date": str(day)}).raise_for_status()
-
-
-def _members(bench: Bench, universe: str) -> tuple[str, ...]:
-    return bench.market.membership(universe).on(np.array([DAY], "datetime64[D]"))[0]
+def _post(service: Service, path: str, body: bytes | None, universe: str, day: date) -> None:
+    query = {"universe": universe, "date": str(day)}
+    service.http.post(path, params=query, content=body).raise_for_status()
 
 
 def _accounts(bench: Bench) -> Iterator[tuple[str, str, dict]]:
     """A usual account holds a twentieth of the members. A large one has them all."""
     for universe, every in (("csi300", 20), ("csi800", 1)):
-        held = pd.DataFrame({"instrument": _members(bench, universe)[::every], "shares": 5000})
+        members, _ = bench.market.membership(universe).on(np.array([DAY], "datetime64[D]"))
+        held = pd.DataFrame({"instrument": members[::every], "shares": 5000})
         subject, account = f"{universe}, {len(held)} holdings", {"cash": 1e6}
         yield universe, subject, account | {"holdings": _saved(bench, held)}
 
@@ -120,11 +118,9 @@ def _forms(bench: Bench, universe: str, account: dict) -> dict[str, dict]:
     return {"plain": account, "exported": account | {"holdings": path}, "capped": account | caps}
 
 
-def _added(
-    bench: Bench, subject: str, universe: str, account: dict, ask: Callable[[dict | None], Call]
-) -> Iterator[Row]:
+def _added(bench: Bench, subject: str, universe: str, calls: dict[str, Callable]) -> Iterator[Row]:
     """A day's first orders read its prices and estimate its risk. Later ones find those kept."""
-    days, rank = bench.days_back(), ask(None)
+    days, rank = bench.days_back(), calls["rank"]
     eras = [iter(bench.market.calendar.days[n * BLOCK_DAYS :].tolist()) for n in (2, 5)]
 
     def forget() -> None:
@@ -134,7 +130,7 @@ def _added(
 
     steps = cycle([forget, on_next_day(rank, universe, days)])  # only the second is timed
     contestants = {("uncached", "rank"): lambda: next(steps)()}
-    for name, call in {"rank": rank, "orders": ask(account)}.items():
+    for name, call in calls.items():
         contestants["first", name] = on_next_day(call, universe, days)
         contestants["later", name] = partial(call, universe, DAY)
     taken = medians(contestants, 40, 1)

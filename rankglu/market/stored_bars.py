@@ -88,9 +88,6 @@ class StoredGroup:
                 values[places[has_it], columns] = days[rows[has_it]]
 
 
-GroupAndNames = tuple[StoredGroup, list[str]]
-
-
 class StoredBars:
     def __init__(self, importer: BarImporter, store: DiskCache) -> None:
         self.importer, self.store = importer, store
@@ -121,26 +118,29 @@ class StoredBars:
         is_absent = name not in self.importer.names and is_chinese_index(name)
         return f"SZ399{name[5:]}" if is_absent and name[5] in "389" else name
 
-    def _groups(self, names: Sequence[str], blocks: range) -> Iterator[GroupAndNames]:
+    def _groups(
+        self, names: Sequence[str], blocks: range
+    ) -> Iterator[tuple[StoredGroup, list[str]]]:
         """Each group with the stocks to take from it: first those in memory, then the others."""
         known = [name for name in names if name in self.importer.names]
         missing = {name: self.importer.version_of(name) for name in known}
         with self._lock:
-            found = [*self._from_memory(missing, blocks)]
-        yield from found
-        for group in self._load(missing, blocks, known):
-            if 0 < len(known) * len(blocks) <= BLOCKS_IN_MEMORY:  # more would push the others out
-                with self._lock:
-                    self._in_memory[group] = group
-            yield group, [*group.versions]
-
-    def _from_memory(self, missing: dict[str, str], blocks: range) -> Iterator[GroupAndNames]:
-        """Takes the stocks that it finds out of `missing`, which has each one's version."""
-        for group in [*self._in_memory]:
+            in_memory = [*self._in_memory]
+        for group in in_memory:
             if own := group.current(missing, blocks):
+                self._keep(group)
                 for name in own:
                     del missing[name]
-                yield self._in_memory[group], own  # which marks it as just used
+                yield group, own
+        for group in self._load(missing, blocks, known):
+            if 0 < len(known) * len(blocks) <= BLOCKS_IN_MEMORY:  # more would push the others out
+                self._keep(group)
+            yield group, [*group.versions]
+
+    def _keep(self, group: StoredGroup) -> None:
+        """In memory, as the one that was used last."""
+        with self._lock:
+            self._in_memory[group] = group
 
     def _load(
         self, versions: Mapping[str, str], blocks: range, whole_read: Sequence[str]
@@ -172,7 +172,8 @@ class StoredBars:
             for key, entry in zip(_keys(name, range(len(own) - 1)), own, strict=True)
         )
         part = {
-            name: [own[0], *own[1:][wanted.start : wanted.stop]] for name, own in entries.items()
+            name: [summary, *blocks[wanted.start : wanted.stop]]
+            for name, (summary, *blocks) in entries.items()
         }
         return StoredGroup(part, versions, wanted)
 
