@@ -116,7 +116,8 @@ def orders(
     inputs = holdings, industries, index_weights, scores
     if out and out.exists() and any(each and out.samefile(each) for each in inputs):
         raise InputError(f"The orders would replace {out}. Give --out another name.")
-    account = account_of(context.params)
+    with quick_imports():  # the readers of its files import more
+        account = account_of(context.params)
     pipeline = Pipeline(
         data, models, rankings, device=device, encoding=encoding, settle_seconds=settle_seconds
     )

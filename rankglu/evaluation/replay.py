@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple, Protocol
 
@@ -57,7 +57,7 @@ class Trader:
         names, factor = market.instruments, market.factor[:, column - 1].data
         held = {names[stock]: round(n * factor[stock]) or 1 for stock, n in amounts.items()}
         if self.risk_model and self.account.tracking_error:
-            closes = replace(closes, risk=self.risk_model(column - 1))
+            closes = closes._replace(risk=self.risk_model(column - 1))
         selection = Selection(standings, closes, held, self.account)
         book = rebalance(selection, held, cash, self.account)
         if book.unmet:

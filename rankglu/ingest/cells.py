@@ -7,15 +7,17 @@ import io
 import math
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unicodedata import normalize
 
+import numpy as np
 from pydantic import ValidationError
 
 from rankglu.errors import DataError, InputError, first_fault, quoted
 from rankglu.market.instruments import unquoted
+from rankglu.system.arrays import Floats
 
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how they start; a broker's .xls is often text
 MISSING = ["", " ", "n/a", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "-", "--"]
@@ -131,8 +133,16 @@ def decimal_mark(texts: Iterable[str], delimiter: str) -> str:
     return "."
 
 
-def number(text: str, mark: str) -> float:
-    """NaN if the cell is blank."""
+def numbers(cells: Sequence[str], mark: str) -> tuple[Floats, list[int]]:
+    """And the rows that hold no number. Those are NaN, as blank cells are."""
+    if mark == "." and not "".join(cells).strip("0123456789.+-eE"):  # NumPy would take 1_0 too
+        with suppress(ValueError):
+            return np.array([text or "nan" for text in cells], float), []
+    values = [_number(text, mark) for text in cells]
+    return np.array(values, float), [row for row, value in enumerate(values) if value is None]
+
+
+def _number(text: str, mark: str) -> float | None:
     if text.replace(mark, "", 1).isdecimal():
         return float(text.replace(mark, "."))
     if is_blank(text):
@@ -140,4 +150,4 @@ def number(text: str, mark: str) -> float:
     bare = _ORNAMENTS.sub("", normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")
     if _SPELLED_WITH[mark].fullmatch(bare) and any(map(str.isdigit, bare)):
         return float(bare.replace("." if mark == "," else ",", "").replace(mark, "."))
-    raise ValueError(f"{quoted(text)} is not a number")
+    return None

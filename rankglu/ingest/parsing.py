@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from datetime import timedelta
 from itertools import accumulate, groupby
 from pathlib import Path, PurePosixPath
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rankglu.errors import quoted
-from rankglu.ingest.cells import decimal_mark, is_blank, number, reading
+from rankglu.ingest.cells import decimal_mark, is_blank, numbers, reading
 from rankglu.ingest.file_names import INDEX_CODES, code_of_file, download_of, full_name
 from rankglu.ingest.layout import KEYS, Conventions
 from rankglu.ingest.rows import Export, Part, Rows
@@ -189,13 +188,6 @@ def _in_common_terms(stored: dict[str, Floats], vendor: Vendor) -> dict[str, Flo
 
 def _from_text(cells: list[str], mark: str) -> tuple[Floats, list[int]]:
     """The numbers, and the rows that hold none."""
-    if mark == ".":
-        with suppress(ValueError):
-            return np.array([text or "nan" for text in cells], np.float64).astype(np.float32), []
-    values, bad_rows = np.full(len(cells), np.nan, dtype=np.float32), []
-    for row, text in enumerate(cells):
-        try:
-            values[row] = number({"true": "1", "false": "0"}.get(text.lower(), text), mark)
-        except ValueError:
-            bad_rows.append(row)
-    return values, bad_rows
+    values, odd = numbers(cells, mark)
+    values[odd] = [{"true": 1, "false": 0}.get(cells[row].lower(), np.nan) for row in odd]
+    return values.astype(np.float32), [row for row in odd if np.isnan(values[row])]

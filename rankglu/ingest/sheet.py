@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -45,19 +45,35 @@ class Sheet:
     @cached_property
     def body(self) -> list[Row]:
         """The rows, as long as the header. Where two files were joined, it comes again."""
+        width, rows = len(self.header), (row for row in self.rows if row[1] != self.header)
+        return [row if len(row[1]) == width else self._padded(*row) for row in rows]
+
+    def _padded(self, line: int, cells: list[str]) -> Row:
         width = len(self.header)
-        for line, cells in self.rows:
-            # A name that is cut in mid-character can swallow a | after it.
-            if any(cells[width:]) or (self.delimiter == "|" and len(cells) < width - 1):
-                raise self.refusal("its cells do not line up with the header. Correct it", line)
-        return [(n, row + [""] * (width - len(row))) for n, row in self.rows if row != self.header]
+        # A name that is cut in mid-character can swallow a | after it.
+        if any(cells[width:]) or (self.delimiter == "|" and len(cells) < width - 1):
+            raise self.refusal("its cells do not line up with the header. Correct it", line)
+        return line, cells + [""] * (width - len(cells))
+
+    def column_at(self, place: int) -> list[str]:
+        return [cells[place] for _, cells in self.body]
+
+    def column(self, names: Collection[str]) -> list[str]:
+        """The best of these columns. If there is none, every cell is empty."""
+        return next(map(self.column_at, self.places(names)), [""] * len(self.body))
+
+    def cells(self, names: Collection[str]) -> list[tuple[str, ...]]:
+        """For each row, its cells in all of these columns."""
+        return [*zip(*map(self.column_at, self.places(names)), strict=True)] or [()] * len(
+            self.body
+        )
 
     def texts(self, names: Collection[str]) -> list[str]:
         if not self.body:
             raise self.refusal("it is empty. Fill it or remove it")
         if self.header.count(name := self.header[at := self.place(names)]) > 1:
             raise self.refusal(f"its header names {quoted(name)} twice. Keep one of them")
-        return [cells[at] for _, cells in self.body]
+        return self.column_at(at)
 
     def days(self, names: Collection[str], blank: int | None = None) -> list[int]:
         """Counted from 1970. An empty cell is refused unless `blank` is given."""
@@ -73,9 +89,13 @@ class Sheet:
     def parsed[T](self, texts: list[str], parse: Callable[[str], T | None], kind: str) -> list[T]:
         """A column's values. `parse` gives None for a bad cell, which is refused with its line."""
         if None in (values := [*map(parse, texts)]):
-            row = values.index(None)
-            raise self.refusal(f"{quoted(texts[row])} is not {kind}", self.body[row][0])
+            self.refuse_first([values.index(None)], texts, kind)
         return cast("list[T]", values)
+
+    def refuse_first(self, bad_rows: Iterable[int], texts: Sequence[str], kind: str) -> None:
+        """Raises if there is a bad row, and says that its text is not of that kind."""
+        for row in bad_rows:
+            raise self.refusal(f"{quoted(texts[row])} is not {kind}", self.body[row][0])
 
     def refusal(self, problem: object, line: int | None = None) -> RankGLUError:
         where = "" if line is None else f"{'line' if self.delimiter else 'row'} {line}: "
@@ -98,7 +118,7 @@ def split_rows(lines: Sequence[str], skipped: int, delimiter: str) -> Iterator[R
             cells = [*map(cell_text, next(csv.reader([line], form)))]
         else:  # the same, in less than half of the time
             cells = [*map(str.strip, line.split(delimiter))]
-        if "".join(cells).strip("-=") and not _COMMENT.match(cells[0]):
+        if line[:1].isalnum() or ("".join(cells).strip("-=") and not _COMMENT.match(cells[0])):
             yield number, cells
 
 

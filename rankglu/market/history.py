@@ -174,7 +174,8 @@ def read_history(market: Market, universe: str, needs: Needs, start: date, end: 
     rows = range(period.start - needs.lead, period.stop)
     before_calendar = np.full(max(-rows.start, 0), np.datetime64("NaT", "D"))
     # The checks read these too, whether or not the model does.
-    fields: list[Field] = [*needs.fields, *needs.optional_fields, "volume", "amount", "factor"]
+    checked: list[Field] = ["volume", "amount", "factor", "evidence"]
+    fields = [*needs.fields, *needs.optional_fields, *checked]
     long_stocks = market.bars(instruments, range(period.start - needs.reach, period.stop), fields)
     return History(
         universe=universe,
@@ -183,7 +184,7 @@ def read_history(market: Market, universe: str, needs: Needs, start: date, end: 
         needs=needs,
         stocks=long_stocks.part(columns=slice(needs.reach - needs.lead, None)),
         long_stocks=long_stocks,
-        indices=market.bars(needs.indices, rows, [needs.activity]),
+        indices=market.bars(needs.indices, rows, [needs.activity, "evidence"]),
         is_member=is_member | (reason_number > 0),
         reason_number=reason_number,
         reasons=(NO_BAR, *membership.left_out),

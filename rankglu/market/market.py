@@ -81,7 +81,7 @@ class Market:
 
     def bars(self, instruments: Sequence[str], rows: range, fields: Collection[Field]) -> Bars:
         """Read-only bars with their flags, for codes in any spelling."""
-        wanted: set[Field] = {*fields, "close", "flag", "evidence"}
+        wanted: set[Field] = {*fields, "close", "flag"}
         bars = self.source.read([*map(canonical, instruments)], rows, sorted(wanted))
         for values in bars.values.values():
             values.flags.writeable = False

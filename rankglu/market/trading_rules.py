@@ -43,7 +43,7 @@ class Lot(NamedTuple):
         return [(each, count), (rest, int(rest > 0))]
 
 
-# By the start of a name; the first match counts. The largest sizes are those of limit orders.
+# By the start of a name; the longer match counts. The largest sizes are those of limit orders.
 LOTS = {
     "SH68": Lot(200, 1, 100_000),
     "SZ30": Lot(100, 100, 300_000),
@@ -68,7 +68,7 @@ STAMP_DUTY = (
 def lot_of(instrument: str) -> Lot:
     name = canonical(instrument)
     if len(name) == 8 and name[2:].isdigit():
-        return next((lot for start, lot in LOTS.items() if name.startswith(start)), SINGLE_SHARES)
+        return LOTS.get(name[:4]) or LOTS.get(name[:2], SINGLE_SHARES)
     return SINGLE_SHARES
 
 

@@ -47,6 +47,7 @@ class Book:
         self.shares = {name: held[name] for name in self.prices}
         self.cash = self._first_cash = cash
         self.value = cash + math.fsum([held[name] * price for name, price in self.prices.items()])
+        self._first_shares, self._first_value = self.shares.copy(), self.value
         self.trades: dict[str, Trade] = {}  # a stock has one order, and so pays one commission
         self.cut: dict[str, int] = {}  # by the volume cap: the change that was wanted
         self.too_dear: set[str] = set()  # not bought, since one lot costs more than a position
@@ -124,8 +125,15 @@ class Book:
 
     def weights(self, totals: Totals | None = None) -> dict[str, float] | None:
         """After the orders so far and their costs. None if the account is worth nothing."""
-        value = (totals or self.totals()).value
-        return {name: self.worth(name) / value for name in self.shares} if value > 0 else None
+        return self._weights(self.shares, (totals or self.totals()).value)
+
+    def first_weights(self) -> dict[str, float] | None:
+        """Before any order."""
+        return self._weights(self._first_shares, self._first_value)
+
+    def _weights(self, shares: Mapping[str, int], value: float) -> dict[str, float] | None:
+        prices = self.prices
+        return {name: n * prices[name] / value for name, n in shares.items()} if value > 0 else None
 
     def _trade(self, name: str, more: int, reason: str) -> None:
         """Add `more` shares to the stock's order, as far as lots and the volume cap allow.

@@ -3,138 +3,75 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from rankglu.errors import InputError, quoted, some_of
-from rankglu.ingest.cells import is_blank, number
+from rankglu.ingest.cells import is_blank
 from rankglu.ingest.sheet import Sheet
 from rankglu.portfolio import columns
-from rankglu.portfolio.codes import is_left_alone, market_of, stock_code
-from rankglu.portfolio.table import decimal_mark_of, table_of, without_totals
+from rankglu.portfolio.codes import is_left_alone, market_of, markets_named, stock_code
+from rankglu.portfolio.positions import WANTED, Positions
+from rankglu.portfolio.table import table_of, without_totals
 
-MOST_SHARES = 10**12
 _TABLES = (".csv", ".txt", ".tsv", ".xls", ".xlsx")
 
 
 def read_holdings(given: Any, encoding: str | None = None) -> tuple[dict[str, int], dict[str, str]]:
     """The shares of each instrument that is held, and the names that the table gives."""
     table = table_of(given, "holdings", "shares", encoding)
-    reader, held, names, seen = _Reader(table), dict[str, int](), {}, set()
-    for line, cells in without_totals(table):
+    table.place(columns.CODE, WANTED)
+    positions = Positions(table := without_totals(table))
+    _require_known_market(table)
+    held, names, seen = dict[str, int](), {}, set()
+    markets, kinds = table.cells(columns.MARKET), table.cells(columns.KIND)
+    rows = zip(
+        table.column(columns.CODE),
+        table.column(columns.NAME),
+        positions.shares,
+        map(cache(markets_named), markets, kinds, strict=True),
+        table.cells(columns.ACCOUNT),
+        strict=True,
+    )
+    for row, (cell, name, count, said, accounts) in enumerate(rows):
         try:
-            counts = [at for at in reader.counts if not is_blank(cells[at])]
-            if not reader.is_holding(cells, counts, held):
+            if not _is_holding(cell, count, held):
                 continue
-            accounts = [cells[at] for at in reader.accounts]
-            code, name = reader.instrument(cells, accounts)
-            shares = reader.shares(code, cells, counts)
-            account = code, *accounts
-            if shares and account in seen and not is_left_alone(code):
+            code = stock_code(cell, said, name, accounts)
+            shares = positions.whole(code, row)
+            if shares and (code, accounts) in seen and not is_left_alone(code):
                 raise ValueError(f"{code} is listed twice. Keep one line, with all its shares")
         except ValueError as error:
-            raise table.refusal(error, line) from None
+            raise table.refusal(error, table.body[row][0]) from None
         if shares:
-            seen.add(account)
+            seen.add((code, accounts))
             held[code] = held.get(code, 0) + shares
         if name:
             names[code] = name
     return held, names
 
 
-class _Reader:
-    """Each attribute is where a table has the columns of one meaning."""
+def _require_known_market(table: Sheet) -> None:
+    """Or else every holding would be left alone, and bought again."""
+    cells = set().union(*map(table.column_at, table.places(columns.MARKET)))
+    said = sorted({cell[:40] for cell in cells if not is_blank(cell)})
+    if said and all(market_of(cell) is None for cell in said):
+        raise table.refusal(
+            f"none of its markets is known: {some_of(said)}. Write 上海, 深圳 or 北京"
+        )
 
-    def __init__(self, table: Sheet) -> None:
-        self.table, places = table, table.places
-        self.available, self.price = places(columns.AVAILABLE)[:1], places(columns.PRICE)[:1]
-        self.worth, self.name = places(columns.WORTH)[:1], places(columns.NAME)[:1]
-        self.markets, self.kinds = places(columns.MARKET), places(columns.KIND)
-        self.accounts = places(columns.ACCOUNT)
-        if places(["side"]) or (places(columns.TRADES) and not self.available):
-            raise table.refusal("it lists orders or trades. Give the shares that are held")
-        groups = *columns.COUNTS, ("amount",) if places(["enable_amount"]) else ()  # PTrade's
-        wanted = "instrument (or 证券代码) and shares (or 当前持仓, 股票余额, 证券数量)"
-        table.place([name for group in groups for name in group], wanted)
-        self.code = table.place(columns.CODE, wanted)
-        self.counts = next(filter(None, map(places, groups)))
-        self.is_current = bool(places(columns.CURRENT))
-        said = {
-            cell[:40] for _, row in table.rows for at in self.markets for cell in row[at : at + 1]
-        }
-        if all(market_of(cell) is None for cell in said) and not all(map(is_blank, said)):
-            raise table.refusal(  # or else every holding would be left alone, and bought again
-                f"none of its markets is known: {some_of(sorted(said))}. Write 上海, 深圳 or 北京"
-            )
-        self.mark = decimal_mark_of(table)
 
-    def is_holding(self, cells: list[str], counts: list[int], held: dict[str, int]) -> bool:
-        """False for a remark, and for a totals row that does not say so.
-
-        `counts` are the columns of shares that this row fills.
-        """
-        code = cells[self.code]
-        if not counts:
-            return bool(re.fullmatch(r"[\w.=\"^-]+", code, re.ASCII)) and not is_blank(code)
-        if code.strip("-"):
-            return True
-        if self._number(cells[self.counts[0]]) not in (0, 0 if code else sum(held.values())):
-            raise ValueError("it has shares and no code. Add the code, or remove the line")
-        return False
-
-    def instrument(self, cells: list[str], accounts: list[str]) -> tuple[str, str]:
-        name = cells[self.name[0]] if self.name else ""
-        markets, kinds = [cells[at] for at in self.markets], [cells[at] for at in self.kinds]
-        return stock_code(cells[self.code], markets, kinds, name, accounts), name
-
-    def shares(self, code: str, cells: list[str], counts: list[int]) -> int:
-        values = [self._number(cells[at]) for at in counts]
-        if is_left_alone(code):  # a fund's units have fractions, and a repo's may be negative
-            return int(min(max([0, *values]), MOST_SHARES - 1))
-        if not values:
-            raise ValueError(f"the shares of {code} are missing")
-        has_evidence = len(values) > 1 or self.worth or self.available
-        shares = self._agreed(code, cells, counts, values) if has_evidence else values[0]
-        if not 0 <= shares < MOST_SHARES or shares % 1:
-            raise ValueError(
-                f"{code} has {shares:g} shares. Give a whole number from 0, and under 1e12"
-            )
-        return int(shares)
-
-    def _agreed(self, code: str, cells: list[str], counts: list[int], given: list[float]) -> float:
-        """Where columns differ, the market value over the price says which is the position."""
-        header, values, against = self.table.header, set(given), []
-        if self.worth and self.price and not (self.is_current and len(values) == 1):
-            worth, price = [self._evidence(cells[at]) for at in self.worth + self.price]
-            implied = worth / price if price > 0 else math.nan
-            if fitting := {count for count in values if abs(implied - count) < 0.5}:
-                values = fitting
-            elif implied >= 1 and abs(math.remainder(implied - min(values), 100)) < 0.01:
-                against += [f"{header[self.worth[0]]} over {header[self.price[0]]} {implied:.0f}"]
-                values.add(implied)
-        for at in [] if self.is_current else self.available:
-            if (available := self._evidence(cells[at])) > max(values):
-                against += [f"{header[at]} {available:g}"]
-                values.add(available)
-        if len(values) > 1:
-            said = [f"{header[at]} {count:g}" for at, count in zip(counts, given, strict=True)]
-            raise ValueError(
-                f"the columns disagree on the shares of {code}: {', '.join(said + against)}. "
-                "Export the holdings after the evening's clearing, or head the right "
-                "column 当前持仓"
-            )
-        return values.pop()
-
-    def _number(self, text: str) -> float:
-        return number(text.removesuffix("股"), self.mark)
-
-    def _evidence(self, text: str) -> float:
-        """NaN if the cell is no number, since it is not needed."""
-        try:
-            return self._number(text) if len(text) < 30 and "e" not in text.lower() else math.nan
-        except ValueError:
-            return math.nan
+def _is_holding(code: str, shares: float, held: dict[str, int]) -> bool:
+    """False for a remark, and for a totals row that does not say so."""
+    if math.isnan(shares):
+        return bool(re.fullmatch(r"[\w.=\"^-]+", code, re.ASCII)) and not is_blank(code)
+    if code.strip("-"):
+        return True
+    if shares not in (0, 0 if code else sum(held.values())):
+        raise ValueError("it has shares and no code. Add the code, or remove the line")
+    return False
 
 
 def read_industries(given: Any, encoding: str | None = None) -> dict[str, str]:
@@ -166,13 +103,11 @@ def listed_instruments(given: Any, encoding: str | None = None) -> Iterator[obje
 
 
 def _coded(table: Sheet) -> Iterator[tuple[int, str, list[str]]]:
-    at, markets = (
-        table.place(columns.CODE, "instrument (or 证券代码)"),
-        table.places(columns.MARKET),
-    )
-    for line, cells in without_totals(table):
+    at, table = table.place(columns.CODE, "instrument (or 证券代码)"), without_totals(table)
+    markets = map(cache(markets_named), table.cells(()), table.cells(columns.MARKET), strict=True)
+    for (line, cells), named in zip(table.body, markets, strict=True):
         try:
             if cells[at].lower() not in columns.CODE:  # the header of a plain list
-                yield line, stock_code(cells[at], (), [cells[each] for each in markets]), cells
+                yield line, stock_code(cells[at], named), cells
         except ValueError as error:
             raise table.refusal(error, line) from None

@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rankglu.errors import DataError
-from rankglu.ingest.cells import number, reading
+from rankglu.ingest.cells import numbers, reading
 from rankglu.ingest.sheet import Sheet
 from rankglu.ingest.vendors import INDEX, LIST_DAY, MEMBER, aliases
 from rankglu.market.dates import EPOCH
 from rankglu.portfolio.table import TableKind, decimal_mark_of, table_of
+from rankglu.system.arrays import Floats
 
 WEIGHT = aliases("weight i_weight weight(%) weight_(%) 权重 权重(%) 权重(%)weight 权重(%)weight(%)")
 CONSTITUENT = (*MEMBER, "样本代码")  # as Shenzhen's CNIndex calls it
@@ -31,7 +33,8 @@ def read_index_weights(given: Any, encoding: str | None = None) -> dict[date, di
     sheet.place(LIST_DAY, "a date (or trade_date)")
     if not sheet.body:
         raise sheet.refusal("it has no rows. Add each member's weight")
-    columns = sheet.body, sheet.days(LIST_DAY), sheet.instruments(CONSTITUENT), _weights(sheet)
+    weights = _weights(sheet).tolist()
+    columns = sheet.body, sheet.days(LIST_DAY), sheet.instruments(CONSTITUENT), weights
     if sheet.places(INDEX) and len(indices := {c.lstrip("0") for c in sheet.texts(INDEX)}) > 1:
         raise sheet.refusal(f"it lists {len(indices)} indices. Keep the rows of one")
     table = defaultdict[date, dict[str, float]](dict)
@@ -70,16 +73,11 @@ def _as_table(given: Any) -> Any:
     return given.to_frame("weight") if hasattr(given, "to_frame") else given
 
 
-def _weights(sheet: Sheet) -> list[float]:
-    mark = decimal_mark_of(sheet)
-
-    def weight(text: str) -> float | None:
-        with suppress(ValueError):
-            if (value := number(text.removesuffix("%"), mark)) >= 0:
-                return value
-        return None
-
-    return sheet.parsed(sheet.texts(WEIGHT), weight, "a weight of 0 or more")
+def _weights(sheet: Sheet) -> Floats:
+    texts = sheet.texts(WEIGHT)
+    weights, _ = numbers([text.removesuffix("%") for text in texts], decimal_mark_of(sheet))
+    sheet.refuse_first(np.flatnonzero(~(weights >= 0)), texts, "a weight of 0 or more")
+    return weights
 
 
 def _shares_of_one(sheet: Sheet, day: date, weights: dict[str, float]) -> dict[str, float]:

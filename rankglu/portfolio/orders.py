@@ -5,7 +5,7 @@ import datetime
 import io
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -112,12 +112,12 @@ def list_orders(ranking: Ranking, closes: Closes | None, account: Account) -> Or
     skipped = {canonical(row["instrument"]): row["reason"] for row in ranking.skipped}
     selection = Selection(Standings(ranked, skipped), closes, held, account)
 
-    totals, unmet = dict[str, float](), list[str]()
+    totals, unmet = dict[str, Any](), list[str]()
     in_band = ranked[: selection.band]
     if priced := sum(name in closes.prices for name in in_band) >= PRICED * len(in_band):
-        before = Book(selection, held, account.cash, account).weights()
         book = rebalance(selection, held, account.cash, account)
-        after, unmet = book.weights(filled := book.totals()), book.unmet
+        filled = book.totals()
+        before, after, unmet = book.first_weights(), book.weights(filled), book.unmet
         totals = filled._asdict() | {"least_cash": book.cash}
         rows = [*_trades(book, filled.value), *_holds(book, held, filled.value)]
         remarks = [*unmet, *notes.on_placing(book, account.cash), *notes.on_money(book)]
@@ -136,7 +136,7 @@ def list_orders(ranking: Ranking, closes: Closes | None, account: Account) -> Or
     rows += [Row(n, "hold", held[n], None, why) for n, why in sorted(selection.outside.items())]
     last_bought = max((selection.rank[r.instrument] for r in rows if r.side == "buy"), default=0)
     passed = (name for name in ranked[:last_bought] if name not in held)
-    return OrderList(
+    return OrderList.model_construct(
         universe=ranking.universe,
         date=ranking.date,
         model=ranking.model,

@@ -4,7 +4,6 @@ Both depend on the bars alone, and cost more than the orders do. So they are kep
 changes, and a second account, or the same one with other settings, reads nothing again.
 """
 
-from dataclasses import replace
 from datetime import date
 from itertools import chain
 from threading import Lock
@@ -32,7 +31,7 @@ def closes_for(market: Market, ranking: Ranking, account: Account) -> Closes:
     names = sorted({*ranked, *account.holdings})
     closes = _read(market, ranking.universe, ranking.date, names, account)
     scores = np.array([row["score"] for row in ranking.scores])
-    return replace(closes, risk=closes.risk and closes.risk.scored(ranked, scores))
+    return closes._replace(risk=closes.risk and closes.risk.scored(ranked, scores))
 
 
 def _key(market: Market, universe: str, day: date, names: list[str], rules: Rules) -> object:
@@ -57,4 +56,4 @@ def _read(market: Market, universe: str, day: date, names: list[str], rules: Rul
         if rules.tracking_error:
             raise
         return closes
-    return replace(closes, risk=model)
+    return closes._replace(risk=model)

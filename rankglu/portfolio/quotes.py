@@ -1,11 +1,11 @@
 """Prices as they were traded. What is known of a day comes from that day and earlier ones."""
 
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,18 +65,17 @@ def all_by_stock(place: Mapping[str, int], row: NDArray[Any]) -> dict[str, Any]:
     return dict(compress(zip(place, row.tolist(), strict=True), (row > 0).tolist()))
 
 
-@dataclass(frozen=True, eq=False)
-class Closes:
+class Closes(NamedTuple):
     """What orders may know on one evening."""
 
     day: date
-    prices: Mapping[str, float] = field(default_factory=dict)  # the last close, as traded
-    halted: Mapping[str, int] = field(default_factory=dict)  # trading days since the last bar
+    prices: Mapping[str, float] = {}  # the last close, as traded
+    halted: Mapping[str, int] = {}  # trading days since the last bar
     departed: Container[str] = ()  # once members, and no longer
     members: Container[str] = ()
     at_limit: Container[str] = ()  # closed at one of the day's price limits
-    limits: Mapping[str, int] = field(default_factory=dict)  # the next day's, in basis points
-    amounts: Mapping[str, float] = field(default_factory=dict)  # of a usual day, in yuan
+    limits: Mapping[str, int] = {}  # the next day's, in basis points
+    amounts: Mapping[str, float] = {}  # of a usual day, in yuan
     risk: RiskModel | None = None  # with the evening's scores
 
     def limit_prices(self, name: str, within: float | None) -> tuple[float, float]:

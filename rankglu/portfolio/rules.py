@@ -41,7 +41,9 @@ def _count_or_share(size: float) -> float:
 
 def _as_text(name: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    name = "".join(filter(str.isprintable, " ".join(name[:LONGEST_NAME].split()))).strip()
+    name = " ".join(name[:LONGEST_NAME].split())
+    if not name.isprintable():
+        name = "".join(filter(str.isprintable, name)).strip()
     return f"'{name}" if normalize("NFKC", name).startswith(("=", "+", "-", "@")) else name
 
 

@@ -23,8 +23,8 @@ from rankglu.portfolio.columns import CODE
 
 MOST_ROWS, MOST_COLUMNS, LONGEST_LINE, LARGEST_FILE = 20_000, 200, 5000, 4 << 20
 LINES_BEFORE_HEADER = 100  # a statement starts with the client and the cash
-_SPACE_IN_NAME = re.compile(r"(?<=[^\d\s]) {1,4}(?=[^\d\s-]+\s)")
-_TOTAL = re.compile(r"(\S{0,4}(合\s*计|总\s*计|小\s*计|汇\s*总)|(grand |sub)?totals?)[:：]?", re.I)  # noqa: RUF001
+_SPACE_IN_NAME = r"(?<=[^\d\s]) {1,4}(?=[^\d\s-]+\s)"
+_TOTAL = r"(?i)(\S{0,4}(合\s*计|总\s*计|小\s*计|汇\s*总)|(grand |sub)?totals?)[:：]?"  # noqa: RUF001
 
 
 class Upload(NamedTuple):
@@ -71,12 +71,14 @@ def table_of(
     return Sheet(f"the {what}", [*map(str, header)], [*enumerate(cells, start=1)])
 
 
-def without_totals(table: Sheet) -> Iterator[Row]:
-    code = table.place(CODE, "instrument (or 证券代码)")
-    for line, cells in table.body:
-        has_code = len(cells[code]) >= 6 and cells[code][-1].isdigit()
-        if has_code or not any(map(_TOTAL.fullmatch, cells)):
-            yield line, cells
+def without_totals(table: Sheet) -> Sheet:
+    totals = {
+        line
+        for (line, cells), code in zip(table.body, table.column(CODE), strict=True)
+        if not (len(code) >= 6 and code[-1].isdigit())
+        and any(re.fullmatch(_TOTAL, cell) for cell in cells)
+    }
+    return replace(table, rows=[r for r in table.rows if r[0] not in totals]) if totals else table
 
 
 def decimal_mark_of(table: Sheet) -> str:
@@ -126,9 +128,10 @@ def _header(lines: list[str], source: str, kind: TableKind) -> tuple[int, Sheet]
     """Its line's number, and a table with no rows yet. A plain list of codes needs no header."""
     for line, delimiter, cells in possible_headers(lines[:LINES_BEFORE_HEADER]):
         header = lines[line - 1].split() if delimiter == " " else cells
-        table = Sheet(source, header, [], delimiter)
-        if sum(map(bool, header)) > 1 and table.places(kind.code_names):
-            return line, table
+        if len(header) - header.count("") > 1:
+            table = Sheet(source, header, [], delimiter)
+            if table.places(kind.code_names):
+                return line, table
     return 0, Sheet(source, ["instrument"], [], ",")
 
 
@@ -148,7 +151,7 @@ def _aligned(line: str, starts: list[int]) -> list[str]:
     ):
         return [cell_text(cell.decode("gbk", "replace")) for cell in cells]
     if len(words := line.split()) != len(starts):
-        words = _SPACE_IN_NAME.sub("", f"{line} ").split()
+        words = re.sub(_SPACE_IN_NAME, "", f"{line} ").split()
     if len(words) < len(starts) and re.search(r"\b\d{6}\b", line):
         raise ValueError("a cell is empty, and the columns do not line up. Export it for Excel")
     return [*map(cell_text, words)]

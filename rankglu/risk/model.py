@@ -3,9 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -39,8 +37,7 @@ class Benchmark(NamedTuple):
     dated: date | None = None  # of given weights
 
 
-@dataclass(frozen=True, eq=False)
-class RiskModel:
+class RiskModel(NamedTuple):
     """Arrays are [stock]. Weights are shares of the account, and the rest of it is cash."""
 
     place: Mapping[str, int]
@@ -50,7 +47,7 @@ class RiskModel:
     styles: Floats  # [stock, style]
     scores: Floats  # standardised; 0 for a stock without one
 
-    @cached_property
+    @property
     def betas(self) -> Floats:
         """Against the benchmark."""
         with_benchmark = self.covariance.times(self.benchmark.weights)
@@ -72,7 +69,7 @@ class RiskModel:
         own[[self.place[name] for name in ranked]] = csnorm(scores)
         own = own.clip(-WIDEST_SCORE, WIDEST_SCORE)
         covariance = self.covariance.with_scores(own, self.is_member)
-        return replace(self, covariance=covariance, scores=own)
+        return self._replace(covariance=covariance, scores=own)
 
     def tracking_error(self, weights: Floats) -> float:
         active = weights - self.benchmark.weights

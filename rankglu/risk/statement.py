@@ -1,16 +1,12 @@
-"""A portfolio's risk and a stock's exposures, as replies hold them and as sentences."""
+"""A portfolio's risk and exposures, as replies hold them and as sentences."""
 
-import datetime
 from collections import defaultdict
 from collections.abc import Mapping
 
 from pydantic import Field
 
-from rankglu.errors import NotFoundError
-from rankglu.market.instruments import canonical
-from rankglu.market.market import Market
 from rankglu.risk.exposures import STYLES
-from rankglu.risk.model import RiskData, RiskModel
+from rankglu.risk.model import RiskModel
 from rankglu.system.arrays import Floats
 from rankglu.system.values import Value
 
@@ -48,12 +44,6 @@ class Risk(Value):
     unmet: list[str] = Field(description="The limits that the orders leave unmet, and how far.")
 
 
-class StockExposures(Exposures):
-    instrument: str
-    date: datetime.date
-    benchmark: str
-
-
 def portfolio_risk(
     model: RiskModel, weights: Floats, industries: Mapping[str, str]
 ) -> PortfolioRisk:
@@ -62,7 +52,7 @@ def portfolio_risk(
     return PortfolioRisk(
         tracking_error=round(model.tracking_error(weights), DIGITS),
         industries={name: round(by_industry[name], DIGITS) for name in largest},
-        **_exposures(model, weights),
+        **exposures_of(model, weights),
     )
 
 
@@ -77,20 +67,7 @@ def active_by_industry(
     return sums
 
 
-def stock_exposures(
-    market: Market, universe: str, instrument: str, day: datetime.date
-) -> StockExposures:
-    """Those of a portfolio that holds this stock alone."""
-    name, rows = canonical(instrument), market.calendar.rows(day, day)
-    data = RiskData(market, universe, [name], rows)
-    if not data.returns.is_known[0].any():
-        raise NotFoundError(f"The data has no bars of {name} in the year to {day}.")
-    model = data.model(0)
-    exposures = _exposures(model, model.array({name: 1}))
-    return StockExposures(instrument=name, date=day, benchmark=model.benchmark.name, **exposures)
-
-
-def _exposures(model: RiskModel, weights: Floats) -> dict[str, float]:
+def exposures_of(model: RiskModel, weights: Floats) -> dict[str, float]:
     styles = (weights - model.benchmark.weights) @ model.styles
     figures = {"beta": weights @ model.betas, **dict(zip(STYLES, styles, strict=True))}
     return {name: round(float(value), DIGITS) for name, value in figures.items()}

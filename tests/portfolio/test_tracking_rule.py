@@ -169,7 +169,7 @@ def test_in_a_large_account_lots_break_no_limit():
 def tracked(cash, prices=(), **rules):
     names, closes, _ = any_evening(0)
     prices = closes.prices | dict(prices)
-    closes = replace(closes, prices=prices, halted={}, at_limit=(), amounts={})
+    closes = closes._replace(prices=prices, halted={}, at_limit=(), amounts={})
     return list_orders(ranking(names), closes, Account(cash=cash, **rules)), names, closes
 
 
@@ -186,7 +186,7 @@ def test_costs_keep_a_portfolio_from_being_traded_for_a_small_gain():
     first, names, closes = tracked(1e8, tracking_error=0.05, limit_within=0.001)
     held = {row["instrument"]: row["shares"] for row in first.orders}
     noise = np.random.default_rng(0).normal(0, 0.2, len(names))
-    closes = replace(closes, risk=replace(closes.risk, scores=closes.risk.scores + noise))
+    closes = closes._replace(risk=closes.risk._replace(scores=closes.risk.scores + noise))
 
     def traded(**costs):
         account = Account(holdings=held, cash=0, tracking_error=0.05, limit_within=0.001, **costs)

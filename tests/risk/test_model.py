@@ -4,7 +4,8 @@ import pytest
 from rankglu.errors import InputError, NotFoundError
 from rankglu.risk import covariance
 from rankglu.risk.model import MEMBERS, RiskData, TooFewBarsError
-from rankglu.risk.statement import portfolio_risk, stock_exposures
+from rankglu.risk.statement import portfolio_risk
+from rankglu.risk.stock import stock_exposures
 from support import factor_market as true
 from support.factor_market import DAYS, INDEX, NAMES, UNIVERSE, closes, market_of
 

@@ -15,7 +15,7 @@ from rankglu.portfolio.brokers import broker_file, file_name, format_of
 from rankglu.portfolio.orders import OrderList
 from rankglu.portfolio.rules import Account
 from rankglu.portfolio.table import LARGEST_FILE, Upload
-from rankglu.risk.statement import StockExposures, stock_exposures
+from rankglu.risk.stock import StockExposures, stock_exposures
 from rankglu.scoring.ranking import Ranking
 from rankglu_service.codecs.reply import ALSO_AS_TABLES, CSV, negotiate, stream
 from rankglu_service.codecs.request import JSON
