@@ -20,6 +20,7 @@ from rankglu.market.instruments import unquoted
 from rankglu.system.arrays import Floats
 
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how they start; a broker's .xls is often text
+ENCODINGS = ["utf_8", "utf_16", "gb18030"]
 MISSING = ["", " ", "n/a", "null", "NULL", "None", "nan", "NaN", "NA", "N/A", "#N/A", "-", "--"]
 _BLANK = {text.lower() for text in MISSING} | {"nat", "<na>", "\\n", "—"}
 _ROW_OF_NUMBERS = re.compile(rb"(?m)^.*?(\d[.,;\t]\d|\d{6}).*")
@@ -39,11 +40,11 @@ def reading(source: object) -> Iterator[None]:
 
 
 def encoding_of(sample: bytes) -> str | None:
-    """None if it is not text. Left to choose among all encodings, the library often errs."""
+    """The first of ENCODINGS that fits, or None. Left to choose, the library often errs."""
     from charset_normalizer import from_bytes
 
-    best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "gb18030"], threshold=1).best()
-    return best.encoding if best else None
+    fitting = (match.encoding for match in from_bytes(sample, cp_isolation=ENCODINGS, threshold=1))
+    return min(fitting, key=ENCODINGS.index, default=None)
 
 
 def known_encoding(name: str | None) -> str | None:

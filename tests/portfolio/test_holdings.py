@@ -2,11 +2,13 @@
 # ruff: noqa: RUF001
 
 import io
+from itertools import chain, product
 
 import pandas as pd
 import pytest
 
 from rankglu.errors import DataError, RankGLUError, TooLargeError
+from rankglu.portfolio.columns import CODE, COUNTS
 from rankglu.portfolio.holdings import read_holdings
 from rankglu.portfolio.rules import Account
 from rankglu.portfolio.table import Upload
@@ -87,6 +89,16 @@ def test_each_file_has_its_own_encoding(saved, tmp_path):
             named, holdings=holdings, industries=industries, industry_cap=1, cash=0
         )
         assert (account.names["SZ000001"], account.industries["SZ000001"]) == ("平安银行", "银行")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_any_known_headings_give_the_encoding(encoding):
+    """股票代码 in UTF-8 is also six characters of GBK."""
+    for code, shares in product(CODE, chain(*COUNTS)):
+        assert (
+            read_holdings(Upload(f"{code},{shares}\n1,1200\n600519,100".encode(encoding)))[0]
+            == HELD
+        )
 
 
 def test_an_encoding_that_is_not_found_can_be_named():
