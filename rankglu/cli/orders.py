@@ -146,6 +146,8 @@ def account_of(given: dict[str, Any]) -> Account:
 
 
 def _summary(listed: OrderList) -> list[str]:
+    from rankglu.risk.statement import as_text
+
     published = f", published revision {listed.revision}" if listed.revision else ""
     sides = [order["side"] for order in listed.orders]
     counts = ", ".join(f"{sides.count(side)} to {side}" for side in ("sell", "buy", "hold"))
@@ -158,8 +160,9 @@ def _summary(listed: OrderList) -> list[str]:
             f"with {listed.cash:,.2f} in cash; at the limit prices, {listed.least_cash:,.2f}."
         )
     if risk := listed.risk:
-        stated = {"before": risk.before, "after": risk.after}.items()
-        lines += [f"Risk {when}, against {risk.benchmark}: {own}." for when, own in stated if own]
+        for when, own in ("before", risk["before"]), ("after", risk["after"]):
+            if own:
+                lines.append(f"Risk {when}, against {risk['benchmark']}: {as_text(own)}.")
     return lines
 
 

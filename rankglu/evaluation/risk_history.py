@@ -9,7 +9,7 @@ from rankglu.evaluation.trading import Trading
 from rankglu.risk.covariance import YEAR
 from rankglu.risk.exposures import STYLES
 from rankglu.risk.model import RiskModel, TooFewBarsError
-from rankglu.risk.statement import active_by_industry, portfolio_risk
+from rankglu.risk.statement import active_by_industry, figures_of, portfolio_risk
 from rankglu.system.arrays import Floats
 
 MEASURED_EVERY = 20  # trading days; each measurement needs a new risk model
@@ -26,8 +26,7 @@ class RiskHistory:
                 model = trading.risk_model(row + 1)  # the track starts on the second day
                 weights = np.zeros((len(days[row : row + MEASURED_EVERY]), len(model.place)))
                 weights[:, : track.weights.shape[1]] = track.weights[row : row + MEASURED_EVERY]
-                risk = portfolio_risk(model, weights[0], {})
-                figures[days[row]] = risk.model_dump(exclude={"industries"})
+                figures[days[row]] = figures_of(portfolio_risk(model, weights[0], {}))
                 by_industry.append(active_by_industry(model, weights[0], industries))
                 explained.append(self._explained(model, weights, row))
         # On each day that is measured: the expected tracking error and the exposures.

@@ -72,17 +72,17 @@ class HoldingRule(Book):
             pass
 
     def _sell_by_rule(self, capped_at: float) -> None:
-        leaving = self.selection.leaving.items()
-        targets = [(name, 0.0, why) for name, why in leaving if name in self.shares]
+        leaving, shares = self.selection.leaving.items(), self.shares
+        sales = [(name, shares[name], why) for name, why in leaving if name in shares]
         if self.has_caps or len(self.staying) + len(self.frozen) > self.selection.stocks:
-            targets += self._trims(capped_at)
+            sales += self._trims(capped_at)
         # The largest sale comes first, since its proceeds pay the fees of the small ones.
-        targets.sort(key=lambda each: (-self.sale_to(*each[:2]) * self.prices[each[0]], each[0]))
-        for name, target, reason in targets:
-            self.sell_to(name, target, reason)
+        sales.sort(key=lambda sale: (-sale[1] * self.prices[sale[0]], sale[0]))
+        for name, sold, reason in sales:
+            self._trade(name, -sold, reason)
 
-    def _trims(self, capped_at: float) -> Iterator[tuple[str, float, str]]:
-        """Each holding that is one too many or over a cap, with its target and the reason.
+    def _trims(self, capped_at: float) -> Iterator[tuple[str, int, str]]:
+        """Each holding that is one too many or over a cap, with the shares to sell and why.
 
         Better ranks have the first claim on the places, and on an industry's room.
         """
@@ -93,15 +93,16 @@ class HoldingRule(Book):
         for name in filter(self.shares.__contains__, self.staying):
             kept, industry = self.shares[name], rules.industries.get(name)
             if places <= 0:
-                yield name, 0, selection.why_surplus(name)
+                yield name, kept, selection.why_surplus(name)
                 continue
             needed = self._value_for(worth := self.worth(name), taken[industry])
             self.uncapped_from = max(self.uncapped_from, needed)
             if worth > self._room(capped_at, taken[industry]):
                 target = self._room(UNDER_CAP * capped_at, taken[industry])
                 kind = "stock" if worth > (rules.stock_cap or math.inf) * capped_at else "industry"
-                kept -= self.sale_to(name, target)
-                yield name, target, selection.why_capped(name, kind)
+                if sold := self.sale_to(name, target):
+                    yield name, sold, selection.why_capped(name, kind)
+                kept -= sold
             places -= kept > 0
             taken[industry] += kept * self.prices[name]
 

@@ -5,10 +5,9 @@ import datetime
 import io
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from rankglu.errors import DataError, TooLargeError
 from rankglu.market.exchange import ANY_EXCHANGE, Exchange

@@ -27,7 +27,7 @@ LONG_SUSPENSION = 10  # days, after which a stock may return without a price lim
 NEAR_LIMIT = 0.005  # a share of the price, where the cents are unknown
 WITHOUT_LIMIT = 0.1  # how far a limit price is from the close, where the exchange sets no limit
 
-ByStockMaker = Callable[[Mapping[str, int], NDArray[Any]], Mapping[str, Any]]
+type ByStockMaker = Callable[[Mapping[str, int], NDArray[Any]], Mapping[str, Any]]
 
 
 class ByStock(Mapping[str, Any]):

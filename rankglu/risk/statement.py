@@ -2,19 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-
-from pydantic import Field
+from typing import TypedDict, cast
 
 from rankglu.risk.exposures import STYLES
 from rankglu.risk.model import RiskModel
 from rankglu.system.arrays import Floats
-from rankglu.system.values import Value
 
 INDUSTRIES_NAMED = 5
 DIGITS = 4
 
 
-class Exposures(Value):
+class Exposures(TypedDict):
     """But for beta, each is the distance from the benchmark's, in standard deviations."""
 
     beta: float
@@ -24,24 +22,25 @@ class Exposures(Value):
 
 
 class PortfolioRisk(Exposures):
-    tracking_error: float = Field(description="Expected, over a year.")
-    industries: dict[str, float] = Field(
-        description="The weights over the benchmark's that are furthest from 0, largest first."
-    )
+    """`tracking_error` is the expected one, over a year.
 
-    def __str__(self) -> str:
-        styles = sorted(STYLES, key=lambda style: -abs(getattr(self, style)))
-        exposures = ", ".join(f"{style} {getattr(self, style):+.2f}" for style in styles)
-        industries = ", ".join(f"{name} {weight:+.1%}" for name, weight in self.industries.items())
-        figures = f"tracking error {self.tracking_error:.1%}, beta {self.beta:.2f}"
-        return "; ".join(filter(None, [figures, exposures, industries]))
+    `industries` are the weights over the benchmark's that are furthest from 0, largest first.
+    """
+
+    tracking_error: float
+    industries: dict[str, float]
 
 
-class Risk(Value):
+class Risk(TypedDict):
+    """`before` is null if the holdings cannot be valued.
+
+    `unmet` has the limits that the orders leave unmet, and how far.
+    """
+
     benchmark: str
-    before: PortfolioRisk | None = Field(description="Null if the holdings cannot be valued.")
+    before: PortfolioRisk | None
     after: PortfolioRisk | None
-    unmet: list[str] = Field(description="The limits that the orders leave unmet, and how far.")
+    unmet: list[str]
 
 
 def portfolio_risk(
@@ -49,11 +48,27 @@ def portfolio_risk(
 ) -> PortfolioRisk:
     by_industry = active_by_industry(model, weights, industries)
     largest = sorted(by_industry, key=lambda name: -abs(by_industry[name]))[:INDUSTRIES_NAMED]
-    return PortfolioRisk(
-        tracking_error=round(model.tracking_error(weights), DIGITS),
-        industries={name: round(by_industry[name], DIGITS) for name in largest},
+    return {
         **exposures_of(model, weights),
+        "tracking_error": round(model.tracking_error(weights), DIGITS),
+        "industries": {name: round(by_industry[name], DIGITS) for name in largest},
+    }
+
+
+def figures_of(risk: PortfolioRisk) -> dict[str, float]:
+    """All but the industries."""
+    return {name: value for name, value in risk.items() if isinstance(value, float)}
+
+
+def as_text(risk: PortfolioRisk) -> str:
+    figures = figures_of(risk)
+    styles = sorted(STYLES, key=lambda style: -abs(figures[style]))
+    parts = (
+        f"tracking error {risk['tracking_error']:.1%}, beta {risk['beta']:.2f}",
+        ", ".join(f"{style} {figures[style]:+.2f}" for style in styles),
+        ", ".join(f"{name} {weight:+.1%}" for name, weight in risk["industries"].items()),
     )
+    return "; ".join(filter(None, parts))
 
 
 def active_by_industry(
@@ -67,7 +82,7 @@ def active_by_industry(
     return sums
 
 
-def exposures_of(model: RiskModel, weights: Floats) -> dict[str, float]:
+def exposures_of(model: RiskModel, weights: Floats) -> Exposures:
     styles = (weights - model.benchmark.weights) @ model.styles
     figures = {"beta": weights @ model.betas, **dict(zip(STYLES, styles, strict=True))}
-    return {name: round(float(value), DIGITS) for name, value in figures.items()}
+    return cast("Exposures", {name: round(float(x), DIGITS) for name, x in figures.items()})

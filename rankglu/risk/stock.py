@@ -25,4 +25,4 @@ def stock_exposures(
         raise NotFoundError(f"The data has no bars of {name} in the year to {day}.")
     model = data.model(0)
     exposures = exposures_of(model, model.array({name: 1}))
-    return StockExposures(instrument=name, date=day, benchmark=model.benchmark.name, **exposures)
+    return {**exposures, "instrument": name, "date": day, "benchmark": model.benchmark.name}

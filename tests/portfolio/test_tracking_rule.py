@@ -139,7 +139,7 @@ def limits_passed(seed, value=None):
     weights = worth / (placed(listed, account, itemgetter("price"))[1] + worth.sum())
     active, (loadings, specific) = weights - model.benchmark.weights, model.covariance
     tracking_error = (active @ (loadings @ loadings.T + np.diag(specific**2)) @ active) ** 0.5
-    assert listed.risk.after.tracking_error == pytest.approx(tracking_error, abs=1e-4)
+    assert listed.risk["after"]["tracking_error"] == pytest.approx(tracking_error, abs=1e-4)
     industry = np.arange(len(names)) % 4
     found = {
         "tracking_error": tracking_error / (1 + TRACKING_TOLERANCE),
@@ -149,10 +149,10 @@ def limits_passed(seed, value=None):
         "industry_deviation": abs(np.bincount(industry, active)).max() - WEIGHT_TOLERANCE,
     }
     passed = [limit for limit, figure in found.items() if figure > (account[limit] or 1)]
-    assert listed.notes[: len(passed)] == listed.risk.unmet
-    for limit, note in zip(passed, listed.risk.unmet, strict=True):
+    assert listed.notes[: len(passed)] == listed.risk["unmet"]
+    for limit, note in zip(passed, listed.risk["unmet"], strict=True):
         assert f"the {limit.replace('_', ' ')} of {account[limit]:.2%}" in note
-    return [note.split(" meet")[0] for note in listed.risk.unmet]
+    return [note.split(" meet")[0] for note in listed.risk["unmet"]]
 
 
 def test_after_rounding_to_lots_every_limit_holds_or_is_named():
@@ -177,7 +177,7 @@ def test_a_wider_limit_is_used_for_better_scores():
     mean_ranks = []
     for limit in (0.04, 0.08):
         listed, names, _ = tracked(1e8, tracking_error=limit)
-        assert listed.risk.after.tracking_error == pytest.approx(limit, rel=0.01)
+        assert listed.risk["after"]["tracking_error"] == pytest.approx(limit, rel=0.01)
         mean_ranks.append(sum(o["weight"] * names.index(o["instrument"]) for o in listed.orders))
     assert mean_ranks[0] > mean_ranks[1]
 
@@ -199,7 +199,7 @@ def test_costs_keep_a_portfolio_from_being_traded_for_a_small_gain():
 def test_an_impossible_limit_and_a_small_account_are_told_apart_with_the_distance():
     listed, *_ = tracked(1e8, tracking_error=0.001)
     assert listed.notes[0].startswith("No portfolio within one day's trading meets the tracking")
-    assert f"it is {listed.risk.after.tracking_error:.2%}" in listed.notes[0]
+    assert f"it is {listed.risk['after']['tracking_error']:.2%}" in listed.notes[0]
     listed, *_ = tracked(1e4, tracking_error=0.04)
     assert listed.notes[0].startswith("The account is too small to meet the tracking error of 4")
 
@@ -207,8 +207,8 @@ def test_an_impossible_limit_and_a_small_account_are_told_apart_with_the_distanc
 @pytest.mark.parametrize("cash", [3e5, 5e5])
 def test_an_account_is_not_called_too_small_if_other_lots_meet_the_tracking_error(cash):
     listed, *_ = tracked(cash, tracking_error=0.04)
-    assert listed.risk.unmet == []
-    assert listed.risk.after.tracking_error <= 0.04 * (1 + TRACKING_TOLERANCE)
+    assert listed.risk["unmet"] == []
+    assert listed.risk["after"]["tracking_error"] <= 0.04 * (1 + TRACKING_TOLERANCE)
 
 
 def test_a_dear_stock_gets_the_lot_that_keeps_it_near_its_index_weight():
@@ -220,7 +220,7 @@ def test_a_dear_stock_gets_the_lot_that_keeps_it_near_its_index_weight():
     rules = {"tracking_error": 0.05, "index_weights": {DAY: index}, "stock_deviation": 0.01}
     listed, *_ = tracked(1e7, {dear: round(lot * 1e7 / 100)}, **rules)
     assert [row["shares"] for row in listed.orders if row["instrument"] == dear] == [200]
-    assert listed.risk.unmet == []
+    assert listed.risk["unmet"] == []
 
 
 def test_idle_cash_does_not_buy_a_lot_that_is_far_over_its_target():

@@ -27,9 +27,9 @@ def test_tracking_error_and_beta_are_near_the_true_ones():
     for weights in (one_sector, 0.5 * index, *few):
         active, risk = weights - index, portfolio_risk(model, weights, {})
         tracking_error = (active @ true.YEARLY_COVARIANCE @ active) ** 0.5
-        assert 0.9 < risk.tracking_error / tracking_error < 1.3  # real markets need the margin
+        assert 0.9 < risk["tracking_error"] / tracking_error < 1.3  # real markets need the margin
         with_index = true.YEARLY_COVARIANCE @ index
-        assert risk.beta == pytest.approx(weights @ with_index / (index @ with_index), abs=0.1)
+        assert risk["beta"] == pytest.approx(weights @ with_index / (index @ with_index), abs=0.1)
 
 
 @pytest.mark.parametrize("universe", ["csi300", "csi500", "csi800"])
@@ -95,7 +95,7 @@ def test_exposures_follow_their_definitions():
     assert (size.mean(), size.std()) == pytest.approx((0, 1), abs=0.02)
 
     market, day, largest = market_of(), DAYS[TODAY].item(), NAMES[true.AMOUNTS.argmax()]
-    assert stock_exposures(market, UNIVERSE, largest[2:], day).size > 1
+    assert stock_exposures(market, UNIVERSE, largest[2:], day)["size"] > 1
     with pytest.raises(NotFoundError, match="no bars of SZ000001"):
         stock_exposures(market, UNIVERSE, "000001", day)
 

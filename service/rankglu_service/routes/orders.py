@@ -15,6 +15,7 @@ from rankglu.portfolio.brokers import broker_file, file_name, format_of
 from rankglu.portfolio.orders import OrderList
 from rankglu.portfolio.rules import Account
 from rankglu.portfolio.table import LARGEST_FILE, Upload
+from rankglu.risk.statement import Risk, figures_of
 from rankglu.risk.stock import StockExposures, stock_exposures
 from rankglu.scoring.ranking import Ranking
 from rankglu_service.codecs.reply import ALSO_AS_TABLES, CSV, negotiate, stream
@@ -87,8 +88,7 @@ def add_order_routes(router: APIRouter, engine: Engine, uploads: Uploads) -> Non
         if listed.revision:
             headers["X-Revision"] = str(listed.revision)
         if listed.risk:  # a CSV and a broker's file have no other place for it
-            too_long = {"before": {"industries"}, "after": {"industries"}}
-            headers["X-Risk"] = json.dumps(listed.risk.model_dump(exclude=too_long))
+            headers["X-Risk"] = _risk_header(listed.risk)
         if query.broker:
             content = broker_file(listed, query.broker, broker_account)
             media_type, name = "application/octet-stream", file_name(listed, query.broker)
@@ -114,6 +114,12 @@ def add_order_routes(router: APIRouter, engine: Engine, uploads: Uploads) -> Non
     @router.get("/orders", include_in_schema=False)
     async def page() -> Response:
         return FileResponse(PAGE / "orders.html", headers=HEADERS, media_type="text/html")
+
+
+def _risk_header(risk: Risk) -> str:
+    """Without the industries, which would make it too long."""
+    before, after = (own and figures_of(own) for own in (risk["before"], risk["after"]))
+    return json.dumps({**risk, "before": before, "after": after})
 
 
 def _account(sent: bytes) -> tuple[Account, str | None]:
