@@ -1,5 +1,7 @@
 """What orders add to a ranking, through each interface, with the shipped models."""
 
+import base64
+import json
 import statistics
 import subprocess
 import sys
@@ -16,7 +18,6 @@ from benchmarks.bench import DAY, Bench, on_next_day
 from benchmarks.timing import Row, in_turns, medians, relative, with_interval
 from rankglu import Ranker
 from rankglu.market.stored_bars import BLOCK_DAYS
-from rankglu.portfolio.rules import Account
 from tests.support.processes import Service, succeeds
 
 EXPORT = {  # a broker's other columns
@@ -30,7 +31,7 @@ EXPORT = {  # a broker's other columns
     "市值": 56000.0,
     "股东帐户": "0000000000",
 }
-ROUNDS = 90  # of whole processes, whose times vary by more than orders add
+ROUNDS = {"csi300": 60, "csi800": 240}  # a process's time varies by more than orders add
 EVE, LIMIT = DAY - timedelta(days=1), 0.05
 RISK_ALONE = """
 import datetime, os, sys, time
@@ -69,21 +70,22 @@ def orders(bench: Bench) -> Iterator[Row]:
             command = partial(succeeds, **where, **out, universe=universe)
             commands = {form: partial(command, "orders", **own) for form, own in forms.items()}
             command("rank")  # which may have to import the bars
-            taken = in_turns(commands | {"rank": partial(command, "rank")}, ROUNDS)
+            taken = in_turns(commands | {"rank": partial(command, "rank")}, ROUNDS[universe])
             for form in forms:
                 work = f"`rankglu orders`, {subject}, {form}, {how}"
                 yield with_interval(work, taken[form], "`rankglu rank`", taken["rank"])
 
 
 def added_by_orders(bench: Bench) -> Iterator[Row]:
-    """In Python, and over HTTP with JSON both ways, from each kind of folder."""
+    """From a broker's export: in Python, and over HTTP with JSON, for each kind of folder."""
     for kind, data in (("Qlib", bench.qlib), ("Parquet", bench.tables)):
         where = {"data": data, "device": bench.device, "settle_seconds": 0}
         for universe, subject, account in _accounts(bench):
-            ranker = Ranker(**where)
-            calls = {"rank": ranker.rank, "orders": partial(ranker.orders, **account)}
+            ranker, exported = Ranker(**where), _forms(bench, universe, account)["exported"]
+            calls = {"rank": ranker.rank, "orders": partial(ranker.orders, **exported)}
             yield from _added(bench, f"`Ranker`, {subject}, {kind}", universe, calls)
-            body = Account.of(**account).model_dump_json(exclude_unset=True).encode()
+            file = base64.b64encode(exported["holdings"].read_bytes()).decode()
+            body = json.dumps({"holdings_file": file, "cash": account["cash"]}).encode()
             with Service(bench.scratch, **where) as service:
                 calls = {
                     "rank": partial(_post, service, "/v1/rank", None),

@@ -69,12 +69,13 @@ def relative(work: str, ours: float, base_name: str, base: float) -> Row:
 
 
 def with_interval(work: str, ours: list[float], base_name: str, base: list[float]) -> Row:
-    """The ratio of the means, and its 95% interval, for one that is too near 1 to show in noise."""
-    mean, of_base = statistics.fmean(ours), statistics.fmean(base)
-    misses = [own - mean / of_base * other for own, other in zip(ours, base, strict=True)]
-    within = 1.96 * statistics.stdev(misses) / len(misses) ** 0.5 / of_base
-    ratio = f"{mean / of_base:.3f} ± {within:.3f} of its time"
-    return Row(work, duration(mean), f"{base_name}, {duration(of_base)}", ratio)
+    """The median of the rounds' ratios, and its 95% interval. A stall would move a mean."""
+    ratios = sorted(own / other for own, other in zip(ours, base, strict=True))
+    outside = int(len(ratios) / 2 - 0.98 * len(ratios) ** 0.5)  # on each side, by the sign test
+    low, high = ratios[outside - 1], ratios[-outside]
+    ratio = f"{statistics.median(ratios):.3f} ({low:.3f} to {high:.3f}) of its time"
+    peer = f"{base_name}, {duration(statistics.median(base))}"
+    return Row(work, duration(statistics.median(ours)), peer, ratio)
 
 
 def stages(what: str, service: Service, call: Work, count: int = 10) -> Row:

@@ -5,7 +5,6 @@ worth, and a dividend is reinvested.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ import pandas as pd
 from rankglu.features.labels import NEXT_DAY
 from rankglu.market.exchange import INDICES
 from rankglu.market.market import Market
-from rankglu.market.trading_rules import Costs, Tariff
+from rankglu.market.trading_rules import Tariff
 from rankglu.portfolio.orders import PRICED
 from rankglu.portfolio.quotes import read_quotes
 from rankglu.system.arrays import Floats, previous
@@ -44,8 +43,6 @@ class BacktestMarket:
         self.cannot_buy = ~quotes.has_bar | quotes.limit_up
         self.cannot_sell = ~quotes.has_bar | quotes.limit_down
 
-        self._tariff: tuple[Any, ...] = None, None, None  # the last one used: costs, column, Tariff
-
         # The part of each day's return that a price index leaves out.
         step = known / previous(known)
         is_cash = (step < LARGEST_DIVIDEND) & (step > 1 / LARGEST_DIVIDEND)
@@ -59,15 +56,12 @@ class BacktestMarket:
                 self.index_name, self.index = index.instrument, returns
 
     def fill(
-        self, stock: int, column: int, amount: float, cash: float, costs: Costs
+        self, stock: int, column: int, amount: float, cash: float, tariff: Tariff
     ) -> tuple[float, float]:
         """What is traded of `amount`, which is negative for a sale, and the fee."""
         if (self.cannot_buy if amount > 0 else self.cannot_sell)[stock, column]:
             return 0.0, 0.0
-        if self._tariff[0] is not costs or self._tariff[1] != column:
-            self._tariff = costs, column, Tariff(costs, self.quotes.days[column].item())
-        name, tariff = self.instruments[stock], self._tariff[2]
-        factor = self.factor.item(stock, column)
+        name, factor = self.instruments[stock], self.factor.item(stock, column)
         price, shares = self.close.item(stock, column) / factor, round(amount * factor)
         if amount > 0:
             shares = tariff.affordable(name, shares, price, cash)

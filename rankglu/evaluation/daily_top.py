@@ -43,8 +43,9 @@ class DailyTop:
         is_new &= is_new.cumsum() <= self.most_dropped + HELD - len(amounts)
         worst = best_first[(is_held | is_new) & is_tradable[best_first]][-self.most_dropped :]
         sold = [stock for stock in amounts if stock in worst]
+        tariff = self.account.tariff(market.quotes.days[column].item())
         for stock in sold:
-            amount, fee = market.fill(stock, column, -amounts[stock], cash, self.account)
+            amount, fee = market.fill(stock, column, -amounts[stock], cash, tariff)
             cash -= amount * market.close.item(stock, column) + fee
             yield stock, -amounts[stock]
         bought = best_first[is_new][: len(sold) + HELD - len(amounts)].tolist()

@@ -119,8 +119,9 @@ def replay(trader: Strategy) -> Track:
     value = cash = account.cash
     for column in range(1, len(market.days)):
         close, fees, traded = market.close[:, column], 0.0, 0.0
+        tariff = account.tariff(market.quotes.days[column].item())
         for stock, wanted in list(trader.orders(column, amounts, cash)):
-            amount, fee = market.fill(stock, column, wanted, cash, account)
+            amount, fee = market.fill(stock, column, wanted, cash, tariff)
             paid = amount * close.item(stock)
             cash, fees, traded = cash - paid - fee, fees + fee, traded + abs(paid)
             if held := amounts.pop(stock, 0) + amount:

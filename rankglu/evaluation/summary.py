@@ -96,7 +96,7 @@ def _risk(trading: Trading, risk: RiskHistory) -> Iterator[str]:
 
 def _backtest(trading: Trading) -> Iterator[str]:
     account, market, (stocks, band) = trading.account, trading.market, trading.sizes
-    duties = dict.fromkeys(f"{account.duties(day)[1]:.2%}" for day in market.days.date)
+    duties = dict.fromkeys(f"{account.tariff(day).duties[1]:.2%}" for day in market.days.date)
     rule = f"{stocks} stocks, each kept down to rank {band}"
     if account.tracking_error:
         rule = f"the best weights within a tracking error of {account.tracking_error:.1%}"

@@ -149,6 +149,7 @@ def _number(text: str, mark: str) -> float | None:
     if is_blank(text):
         return math.nan
     bare = _ORNAMENTS.sub("", normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")
-    if _SPELLED_WITH[mark].fullmatch(bare) and any(map(str.isdigit, bare)):
-        return float(bare.replace("." if mark == "," else ",", "").replace(mark, "."))
+    with suppress(ValueError):  # the pattern also takes a sign or an exponent alone
+        if _SPELLED_WITH[mark].fullmatch(bare):
+            return float(bare.replace("." if mark == "," else ",", "").replace(mark, "."))
     return None

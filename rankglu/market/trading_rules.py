@@ -4,12 +4,9 @@ import math
 from datetime import date
 from typing import Any, NamedTuple
 
-from pydantic import Field
-
 from rankglu.market.instruments import canonical
 from rankglu.system.arrays import Integers, Mask
 from rankglu.system.cache import cached_if_short
-from rankglu.system.values import Value
 
 WHOLE = 10_000  # basis points
 
@@ -90,28 +87,13 @@ def rounds_inward(instrument: str) -> bool:
     return instrument.startswith("BJ")
 
 
-class Costs(Value):
-    commission: float = Field(
-        default=0.0005, ge=0, le=0.05, description="A share of each order's value."
-    )
-    min_commission: float = Field(default=5.0, ge=0, le=1e4, description="For each order.")
-    stamp_duty: float | None = Field(
-        default=None, ge=0, le=0.05, description="A share of each sale; by default the date's."
-    )
-
-    def duties(self, day: date) -> tuple[float, float]:
-        """On a purchase of A-shares, and on a sale."""
-        if self.stamp_duty is not None:
-            return 0.0, self.stamp_duty
-        return next(rates[1:] for rates in STAMP_DUTY if day >= rates[0])
-
-
 class Tariff:
-    """The costs of one day."""
+    """The costs of one day. Without a `stamp_duty`, a share of each sale, it is that day's."""
 
-    def __init__(self, costs: Costs, day: date) -> None:
-        self.rate, self.least = costs.commission, costs.min_commission
-        self.duties = costs.duties(day)
+    def __init__(self, day: date, rate: float, least: float, stamp_duty: float | None) -> None:
+        self.rate, self.least = rate, least  # of the commission
+        by_law = next(rates[1:] for rates in STAMP_DUTY if day >= rates[0])
+        self.duties = by_law if stamp_duty is None else (0.0, stamp_duty)  # to buy, and to sell
 
     def fee(self, instrument: str, change: int, price: float) -> float:
         """Of buying `change` shares, or of selling them if it is negative."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import starmap
 from typing import NamedTuple
 
-from rankglu.market.trading_rules import Tariff, lot_of
+from rankglu.market.trading_rules import lot_of
 from rankglu.portfolio.rules import Rules
 from rankglu.portfolio.selection import Selection
 
@@ -41,7 +41,7 @@ class Book:
         self, selection: Selection, held: Mapping[str, int], cash: float, rules: Rules
     ) -> None:
         self.selection, self.closes, self.rules = selection, selection.closes, rules
-        self.tariff = Tariff(rules, self.closes.day)
+        self.tariff = rules.tariff(self.closes.day)
         inside = (name for name in held if name not in selection.outside)
         self.prices = {name: price for name in inside if (price := self.closes.prices.get(name))}
         self.shares = {name: held[name] for name in self.prices}

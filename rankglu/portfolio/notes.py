@@ -85,7 +85,8 @@ def on_holdings(selection: Selection, held: Mapping[str, int], *, priced: bool) 
     closes, outside = selection.closes, selection.outside
 
     def with_days(names: Iterable[str]) -> str:
-        return some_of((f"{name} ({closes.halted[name]} days)" for name in names), MOST_NAMED)
+        days = ((name, closes.halted[name]) for name in names)
+        return some_of((f"{name} ({n} day{'s' * (n > 1)})" for name, n in days), MOST_NAMED)
 
     if strangers := sorted(name for name in outside if name not in closes.departed):
         yield (
@@ -101,8 +102,9 @@ def on_holdings(selection: Selection, held: Mapping[str, int], *, priced: bool) 
         )
     if suspended := sorted(set(absent) - set(former)):
         yield (
-            f"Held at their last close, with no bar since: {with_days(suspended)}. If one is not "
-            "suspended, update its bars. If it has had bonus shares since, its weight is too high."
+            f"Held at their last close, with no usable bar since: {with_days(suspended)}. If one "
+            "is not suspended, update or correct its bars. If it has had bonus shares since, its "
+            "weight is too high."
         )
     if unranked := sorted(selection.frozen.keys() - set(absent)):
         yield (

@@ -16,11 +16,12 @@ from pydantic import (
 )
 
 from rankglu.errors import InputError, first_fault
-from rankglu.market.trading_rules import Costs
+from rankglu.market.trading_rules import Tariff
 from rankglu.portfolio.codes import stock_code
 from rankglu.portfolio.holdings import listed_instruments, read_holdings, read_industries
 from rankglu.portfolio.index_weights import read_index_weights
 from rankglu.portfolio.table import MOST_ROWS
+from rankglu.system.values import Value
 
 # Shares of the universe, chosen by experiments/portfolio.py.
 STOCKS, BAND = 0.0375, 0.6
@@ -53,9 +54,16 @@ Size = Annotated[float, Field(gt=0, strict=True), AfterValidator(_count_or_share
 Cap = Annotated[float, Field(gt=0, le=1, strict=True)]
 
 
-class Rules(Costs):
+class Rules(Value):
     """A size below 1 is a share of the universe. A cap is a share of the portfolio's value."""
 
+    commission: float = Field(
+        default=0.0005, ge=0, le=0.05, description="A share of each order's value."
+    )
+    min_commission: float = Field(default=5.0, ge=0, le=1e4, description="For each order.")
+    stamp_duty: float | None = Field(
+        default=None, ge=0, le=0.05, description="A share of each sale; by default the date's."
+    )
     stocks: Size | None = Field(default=None, description="How many to hold.")
     band: Size | None = Field(default=None, description="The worst rank at which a stock is held.")
     tracking_error: float | None = Field(
@@ -113,6 +121,9 @@ class Rules(Costs):
         if self.tracking_error and (self.stocks or self.band):
             raise ValueError("leave out stocks and band: with tracking_error they have no use")
         return self
+
+    def tariff(self, day: date) -> Tariff:
+        return Tariff(day, self.commission, self.min_commission, self.stamp_duty)
 
     def sizes(self, universe_size: int) -> tuple[int, int]:
         """How many stocks to hold, and the band's last rank. The tracking rule may hold any."""

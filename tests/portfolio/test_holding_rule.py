@@ -10,7 +10,7 @@ from operator import itemgetter
 import pytest
 
 from rankglu.errors import InputError, TooLargeError
-from rankglu.market.trading_rules import Costs, Tariff, lot_of
+from rankglu.market.trading_rules import lot_of
 from rankglu.portfolio.orders import OrderList, list_orders
 from rankglu.portfolio.quotes import Closes
 from rankglu.portfolio.rules import Account
@@ -173,7 +173,7 @@ def test_a_halt_comes_before_leaving_and_a_stranger_is_left_alone():
     assert rows[stranger]["weight"] is None
     assert "Trade them yourself" in note_on(listed, stranger)
     assert "rankglu check" in note_on(listed, faulty)
-    assert "sell it yourself" in note_on(listed, gone_and_halted)
+    assert "sell it yourself" in note_on(listed, f"{gone_and_halted} (1 day)")
 
 
 def test_a_member_that_the_ranking_lacks_keeps_its_place():
@@ -277,7 +277,7 @@ def test_orders_past_the_limit_of_rows_are_refused_in_little_memory(account):
 
 def test_costs_go_by_date_with_a_least_commission():
     def fee(day, shares, name="SH600000"):
-        return Tariff(Costs(), day).fee(name, shares, 10.0)
+        return Account(cash=0).tariff(day).fee(name, shares, 10.0)
 
     assert fee(DAY, 100) == 5
     assert (fee(date(2023, 8, 25), -10_000), fee(date(2023, 8, 28), -10_000)) == (150, 100)

@@ -204,6 +204,8 @@ def test_a_header_alone_is_an_empty_account(saved):
         ("instrument,shares\n60051,100\n", "line 2.*damaged"),
         ("instrument,shares\n#N/A,100\n", "line 2.*not an instrument name"),
         ("instrument,shares\n1,1\ufffd0\n", "line 2.*not a number"),
+        ("instrument,shares\n1,100\n2,1_0\n", "line 3.*not a number"),
+        ("证券代码,证券数量,库存数量\n1,100,100\n,0,300\n", "line 3: it has shares and no code"),
         ("instrument;shares\n1;1.200\n", "'1.200' could have decimals or thousands"),
         ("instrument,shares\n1,1,200\n", "line 2.*do not line up"),
         ("证券代码,成交数量,证券余额\n1,100,100\n", "lists orders or trades"),

@@ -1,7 +1,5 @@
 """The holding rule and the paper's daily top 30, each run by pyqlib as a check on ours."""
 
-from functools import partial
-
 import pandas as pd
 
 from rankglu.evaluation.backtest_market import BacktestMarket
@@ -39,5 +37,8 @@ def _run(pyqlib, market: BacktestMarket, account: Account, top, **callbacks) -> 
         "limit_sell": market.cannot_sell,
     }
     given = market.days, fields, market.members, account.cash, top
-    fill = partial(market.fill, costs=account)
+
+    def fill(stock, column, amount, cash):
+        return market.fill(stock, column, amount, cash, account.tariff(market.days[column].date()))
+
     return Track(*pyqlib.call("backtest", *given, fill=fill, **callbacks))
