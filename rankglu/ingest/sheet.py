@@ -118,6 +118,7 @@ def split_rows(lines: Sequence[str], skipped: int, delimiter: str) -> Iterator[R
             cells = [*map(cell_text, next(csv.reader([line], form)))]
         else:  # the same, in less than half of the time
             cells = [*map(str.strip, line.split(delimiter))]
+        # The first test is the quick one, and nearly every row passes it.
         if line[:1].isalnum() or ("".join(cells).strip("-=") and not _COMMENT.match(cells[0])):
             yield number, cells
 

@@ -24,10 +24,14 @@ _SAYS = {
     "A": "A股|主板|股票|^(A|CN|CHINA|STOCK)$",
 }
 _FUNDS_NAME = re.compile("基金|混合|债券|货币|ETF|LOF")
-_DIGITS = r"([0-9]{1,6})(?:\.0+)?"
+# Few accounts need these, so `re` compiles them only when they are used.
+_DIGITS = r"(?!\d{1,3}\.000$)([0-9]{1,6})(?:\.0+)?"  # 600.000 may have grouped thousands
 _CHINESE = r"(SH|SZ|BJ|HK)\d{5,6}"
 _SHANGHAI_ACCOUNT = r"[A-F]\d{9}"
-_DAMAGED = r"\d\d.*[^ -~].*|(?=\d\d.*[A-Za-z])\w{6}|[36]\d{4}|\d{7}|[\d.,]+[eE]\+?\d+"
+_DAMAGED = (
+    r"\d\d.*[^ -~].*|(?=\d\d.*[A-Za-z])\w{6}|[36]\d{4}|\d{7}"  # a character is wrong or lost
+    r"|[\d.,]+[eE]\+?\d+|\d+([.,'\s]\d+)+"  # a spreadsheet has formatted it as a number
+)
 
 
 @lru_cache(maxsize=256)

@@ -3,8 +3,10 @@
 import csv
 import datetime
 import io
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 from pydantic import Field
@@ -21,7 +23,7 @@ from rankglu.portfolio.rules import Account, Rules
 from rankglu.portfolio.selection import Selection, Standings
 from rankglu.portfolio.table import MOST_ROWS
 from rankglu.risk.model import RiskModel
-from rankglu.risk.statement import Risk, portfolio_risk
+from rankglu.risk.statement import Risk, figures_of, portfolio_risk
 from rankglu.scoring.ranking import ModelInUse, Ranking
 from rankglu.system.values import Value
 
@@ -135,14 +137,16 @@ def list_orders(ranking: Ranking, closes: Closes | None, account: Account) -> Or
     rows += [Row(n, "hold", held[n], None, why) for n, why in sorted(selection.outside.items())]
     last_bought = max((selection.rank[r.instrument] for r in rows if r.side == "buy"), default=0)
     passed = (name for name in ranked[:last_bought] if name not in held)
-    return OrderList.model_construct(
+    risk = _risk(closes.risk, before, after, account, unmet) if closes.risk else None
+    _require_finite(totals, risk)
+    return OrderList.model_construct(  # validation would add half to its time
         universe=ranking.universe,
         date=ranking.date,
         model=ranking.model,
         revision=getattr(ranking, "revision", None),
         stocks=selection.stocks,
         band=selection.band,
-        risk=_risk(closes.risk, before, after, account, unmet) if closes.risk else None,
+        risk=risk,
         notes=[
             *remarks,
             *notes.on_holdings(selection, held, priced=priced),
@@ -175,6 +179,14 @@ def _risk(
         for weights in (before, after)
     )
     return Risk(benchmark=model.benchmark.name, before=first, after=second, unmet=unmet)
+
+
+def _require_finite(totals: Mapping[str, float], risk: Risk | None) -> None:
+    """Every row's price and weight goes into these. JSON would show a NaN as null."""
+    stated = [figures_of(own) for own in (risk["before"], risk["after"]) if own] if risk else []
+    for name, figure in chain(totals.items(), *(own.items() for own in stated)):
+        if not math.isfinite(figure):
+            raise DataError(f"These orders' {name} is not a number. Run `rankglu check`.")
 
 
 def _trades(book: Book, value: float) -> list[Row]:

@@ -1,6 +1,7 @@
 """The holding rule, judged by an exchange and a broker that are written out again here."""
 
 import csv
+import math
 import random
 import tracemalloc
 from collections import Counter
@@ -9,7 +10,7 @@ from operator import itemgetter
 
 import pytest
 
-from rankglu.errors import InputError, TooLargeError
+from rankglu.errors import DataError, InputError, TooLargeError
 from rankglu.market.trading_rules import lot_of
 from rankglu.portfolio.orders import OrderList, list_orders
 from rankglu.portfolio.quotes import Closes
@@ -273,6 +274,12 @@ def test_orders_past_the_limit_of_rows_are_refused_in_little_memory(account):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 5 << 20
+
+
+def test_orders_with_a_figure_that_is_no_number_are_refused():
+    prices = dict.fromkeys(MAIN, 10.0) | {"SZ000001": math.nan}
+    with pytest.raises(DataError, match="value is not a number"):
+        orders(skipped=["SZ000001"], prices=prices, holdings={"SZ000001": 100})
 
 
 def test_costs_go_by_date_with_a_least_commission():

@@ -202,6 +202,10 @@ def test_a_header_alone_is_an_empty_account(saved):
         ("instrument,shares\n@SUM(A1),100\n", "line 2.*not an instrument name"),
         ("instrument,shares\n6005\ufffd9,100\n", "line 2.*damaged"),
         ("instrument,shares\n60051,100\n", "line 2.*damaged"),
+        *(  # a spreadsheet has grouped the digits; 600.000 is not 000600
+            (f"instrument\tshares\n{code}\t100\n", "line 2.*damaged")
+            for code in ("600.000", "2.000", "600.006", "600,006", "600 006")
+        ),
         ("instrument,shares\n#N/A,100\n", "line 2.*not an instrument name"),
         ("instrument,shares\n1,1\ufffd0\n", "line 2.*not a number"),
         ("instrument,shares\n1,100\n2,1_0\n", "line 3.*not a number"),
