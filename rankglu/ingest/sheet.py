@@ -64,9 +64,8 @@ class Sheet:
 
     def cells(self, names: Collection[str]) -> list[tuple[str, ...]]:
         """For each row, its cells in all of these columns."""
-        return [*zip(*map(self.column_at, self.places(names)), strict=True)] or [()] * len(
-            self.body
-        )
+        columns = map(self.column_at, self.places(names))
+        return [*zip(*columns, strict=True)] or [()] * len(self.body)
 
     def texts(self, names: Collection[str]) -> list[str]:
         if not self.body:

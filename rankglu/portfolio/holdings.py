@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,9 +24,9 @@ def read_holdings(given: Any, encoding: str | None = None) -> tuple[dict[str, in
     table = table_of(given, "holdings", "shares", encoding)
     table.place(columns.CODE, WANTED)
     positions = Positions(table := without_totals(table))
-    _require_known_market(table)
-    held, names, seen = dict[str, int](), {}, set()
     markets, kinds = table.cells(columns.MARKET), table.cells(columns.KIND)
+    _require_known_market(table, markets)
+    held, names, seen = dict[str, int](), {}, set()
     rows = zip(
         table.column(columns.CODE),
         table.column(columns.NAME),
@@ -53,10 +53,9 @@ def read_holdings(given: Any, encoding: str | None = None) -> tuple[dict[str, in
     return held, names
 
 
-def _require_known_market(table: Sheet) -> None:
+def _require_known_market(table: Sheet, markets: list[tuple[str, ...]]) -> None:
     """Or else every holding would be left alone, and bought again."""
-    cells = set().union(*map(table.column_at, table.places(columns.MARKET)))
-    said = sorted({cell[:40] for cell in cells if not is_blank(cell)})
+    said = sorted({cell[:40] for cells in set(markets) for cell in cells if not is_blank(cell)})
     if said and all(market_of(cell) is None for cell in said):
         raise table.refusal(
             f"none of its markets is known: {some_of(said)}. Write 上海, 深圳 or 北京"
@@ -104,7 +103,8 @@ def listed_instruments(given: Any, encoding: str | None = None) -> Iterator[obje
 
 def _coded(table: Sheet) -> Iterator[tuple[int, str, list[str]]]:
     at, table = table.place(columns.CODE, "instrument (or 证券代码)"), without_totals(table)
-    markets = map(cache(markets_named), table.cells(()), table.cells(columns.MARKET), strict=True)
+    as_kinds = cache(partial(markets_named, ()))  # so that only Hong Kong or a fund counts
+    markets = map(as_kinds, table.cells(columns.MARKET))
     for (line, cells), named in zip(table.body, markets, strict=True):
         try:
             if cells[at].lower() not in columns.CODE:  # the header of a plain list

@@ -82,7 +82,10 @@ class Positions:
         if not self._table.places(names):
             return np.full(len(self._table.body), np.nan)
         cells = self._table.column(names)
-        texts = ["" if "e" in cell.lower() else cell.removesuffix("股") for cell in cells]
+        texts = [
+            cell.removesuffix("股") if len(cell) < 30 and "e" not in cell.lower() else ""
+            for cell in cells
+        ]
         return numbers(texts, self._mark)[0]
 
     def _heading(self, names: Collection[str]) -> str:

@@ -172,6 +172,11 @@ def test_columns_that_disagree_are_named_in_every_form(saved, text, named):
             read_holdings(given)
 
 
+def test_a_cell_of_thirty_digits_contradicts_no_count(saved):
+    text = f"证券代码,股份余额,可用股份\n1,100,{'9' * 30}\n"
+    assert read_holdings(saved(text))[0] == {"SZ000001": 100}
+
+
 def test_a_name_is_never_a_formula():
     names = ["=1+1", " @A1", "\t-2", "＝3", "*ST甲"]
     rows = [{"code": 600000 + n, "shares": 100, "name": name} for n, name in enumerate(names)]

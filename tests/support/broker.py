@@ -38,7 +38,7 @@ def price_limits(name, close):
 
 def placed(listed, account, fill):
     """The holdings and cash after each row is placed, from the top, and filled at `fill(row)`."""
-    assert type(listed).model_validate(dict(listed), strict=True) == listed  # no NaN, no NumPy
+    assert type(listed).model_validate(dict(listed), strict=True) == listed
     held, cash = Counter(account["holdings"]), account["cash"]
     for row in listed.orders:
         name, shares = row["instrument"], row["shares"]
